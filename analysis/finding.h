@@ -1,0 +1,25 @@
+// A finding: one thing that slows or stops a job, with its evidence, its price and its remedy.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trace/types.h"
+
+namespace dprof::analysis {
+
+struct Finding {
+  std::string kind;  ///< "straggler", "hang", "slow_link"…
+  std::vector<Rank> ranks;
+  std::string cause;  ///< "host", "gpu"…; "" if the kind has none.
+  std::vector<int> iterations;
+  std::optional<Nanos> gain_ns;    ///< What fixing it would save, over the whole run.
+  std::optional<double> gain_pct;  ///< Of the run's iterations.
+  std::string message;             ///< One or two sentences that stand alone.
+  std::string advice;
+  std::vector<std::string> evidence;
+  std::optional<AlignedInterval> example;  ///< Where a timeline shows it best.
+};
+
+}  // namespace dprof::analysis

@@ -1,0 +1,1 @@
+dprof_add_folders()

@@ -1,0 +1,1 @@
+dprof_library(clocksync USES dprof_trace)

@@ -1,0 +1,29 @@
+// What the commands that read runs have in common: their inputs, their filters and their output.
+#pragma once
+
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "analysis/analyse.h"
+#include "launch/cli/command.h"
+#include "trace/run.h"
+
+namespace dprof::launch {
+
+/// INPUT...
+Operands input_operands();
+/// `own`, followed by the options that `open_inputs` reads.
+std::vector<Option> with_input_options(std::vector<Option> own);
+/// `own`, followed by the options that `open_inputs` and `analysis_options` read.
+std::vector<Option> with_analysis_options(std::vector<Option> own);
+
+/// Opens run directories, or imports foreign traces, and prints the warnings on standard error.
+Run open_inputs(const std::vector<std::string>& paths, const Arguments& arguments);
+analysis::Options analysis_options(const Arguments& arguments);
+
+/// Gives `write` standard output if `path` is "" or "-". Otherwise the file appears whole or not at
+/// all. Throws InputError if it cannot be written.
+void write_output(const std::string& path, const std::function<void(std::ostream&)>& write);
+
+}  // namespace dprof::launch

@@ -1,0 +1,2 @@
+include(GoogleTest)
+dprof_add_folders()

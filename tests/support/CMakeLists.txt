@@ -1,0 +1,1 @@
+dprof_library(test_support USES dprof_trace)

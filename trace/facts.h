@@ -1,0 +1,155 @@
+// The rows that describe a process rather than its activity. They are few, are read when a run is
+// opened, and are never evicted. Where two describe the same thing, the later one holds.
+#pragma once
+
+#include <cstdint>
+
+#include "trace/events.h"
+
+namespace dprof {
+
+enum class ProcessRole : std::uint8_t {
+  kRank,        ///< Does a rank's work.
+  kHelper,      ///< Belongs to a rank without being it, as a data loader's worker does.
+  kHost,        ///< A wrapper's own stream: counters and clock probes.
+  kAggregator,  ///< An aggregator's own stream: summaries, and its probes of another aggregator.
+};
+
+struct Identity {
+  StringId host;      ///< "" in an import that names none.
+  StringId clock;     ///< Processes with equal texts here read the same clock.
+  StringId program;   ///< The executable's name without arguments, or the imported file's name.
+  StringId recorder;  ///< "dprof", "kineto" or "nsys".
+  std::int64_t pid = 0;
+  std::int32_t rank = kUnknown;
+  std::int32_t world_size = kUnknown;
+  ProcessRole role = ProcessRole::kRank;
+};
+
+enum class EndKind : std::uint8_t {
+  kExited,     ///< `code` is the exit status, or kUnknown.
+  kSignalled,  ///< `code` is the signal, or kUnknown.
+  kReplaced,   ///< It called exec, or an imported file ended soundly.
+};
+
+/// A process without one was cut off, or still runs.
+struct Ending {
+  LocalTime time;
+  std::int32_t code = 0;
+  EndKind kind = EndKind::kExited;
+};
+
+/// Fields that were not recorded are 0 or "".
+struct Device {
+  StringId name;
+  StringId uuid;  ///< "GPU-…", as NVML spells it. Ranks with equal uuids share a GPU.
+  StringId pci_bus;
+  std::int64_t memory_bytes = 0;
+  std::int64_t memory_bytes_per_s = 0;
+  DeviceIndex index = 0;
+  std::uint32_t compute_major = 0;
+  std::uint32_t compute_minor = 0;
+  std::uint32_t multiprocessors = 0;
+  std::uint32_t warp_size = 0;
+  std::uint32_t threads_per_multiprocessor = 0;
+  std::uint32_t blocks_per_multiprocessor = 0;
+  std::uint32_t registers_per_multiprocessor = 0;
+  std::uint32_t shared_bytes_per_multiprocessor = 0;
+};
+
+struct ThreadName {
+  ThreadId thread = 0;
+  StringId name;
+};
+
+/// This process's membership of a communicator: one row for each of its devices that takes part.
+struct Communicator {
+  CommunicatorId id;
+  StringId name;
+  std::int32_t size = kUnknown;
+  std::int32_t position = kUnknown;
+  DeviceIndex device = kUnknown;
+  Library library = Library::kNccl;
+};
+
+/// Another member, where the source lists them, so that ranks without a trace can be named.
+struct Member {
+  CommunicatorId communicator;
+  std::int32_t position = 0;
+  Rank rank;
+};
+
+enum class PortKind : std::uint8_t {
+  kEthernet,
+  kInfiniBand,
+  kRoce,
+  kEfa,
+  kNvLink,
+  kNvSwitch,
+  kPcie,
+  kGpu,  ///< Not a link: the source of a GPU's own metrics.
+};
+
+/// A source of CounterSamples on a host.
+struct Port {
+  StringId name;         ///< Unique on its host: "mlx5_0:1", "eth0", "gpu0/nvlink3".
+  StringId gpu_uuid;     ///< The GPU that it belongs to, if any.
+  StringId remote;       ///< What is at the far end, if known.
+  StringId measured_at;  ///< "nic", "gpu" or "switch".
+  std::int64_t line_bytes_per_s = kUnknown;  ///< In one direction.
+  PortKind kind = PortKind::kEthernet;
+};
+
+/// Whether a kind of data was collected: "cuda", "nccl", "mpi", "nvtx", "nvlink", "cpu_samples"…
+struct SourceStatus {
+  StringId source;
+  StringId reason;  ///< Why not, and the remedy.
+  bool available = false;
+};
+
+/// Adds to one of the counters in `quality.h`.
+struct QualityCount {
+  StringId counter;
+  StringId detail;  ///< A sentence for the user, such as the file and byte offset. May be "".
+  std::int64_t count = 0;
+};
+
+enum class CaptureLevel : std::uint8_t {
+  kOff,
+  kLight,  ///< Operations, ranges and counters, but no GPU work or CUDA calls.
+  kFull,
+};
+
+/// A process with no such row was captured in full throughout.
+struct CaptureChange {
+  LocalTime time;
+  CaptureLevel level = CaptureLevel::kFull;
+};
+
+/// One round trip from this process's clock to an aggregator's.
+struct ClockProbe {
+  LocalTime start;
+  LocalTime end;
+  StringId peer_clock;
+  Nanos peer_received_ns = 0;  ///< On the peer's clock.
+  Nanos peer_replied_ns = 0;
+};
+
+/// One rank's figures for one iteration, kept when the iteration's events are evicted. A figure
+/// that was not measured is kUnknown.
+struct IterationSummary {
+  LocalTime start;  ///< On the rank's clock.
+  LocalTime end;
+  StringId name;
+  Rank rank;
+  DeviceIndex device = kUnknown;
+  Nanos compute_ns = kUnknown;
+  Nanos comm_ns = kUnknown;
+  Nanos overlap_ns = kUnknown;
+  Nanos exposed_memory_ns = kUnknown;
+  Nanos transfer_ns = kUnknown;
+  Nanos wait_ns = kUnknown;
+  Nanos mpi_ns = kUnknown;
+};
+
+}  // namespace dprof

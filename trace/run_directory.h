@@ -1,0 +1,82 @@
+// The run directory: a manifest and append-only segment files of chunks.
+//
+// Each writer has files of its own, so aggregators and spooling wrappers share a directory without
+// locks. A chunk that was stored twice counts once. A file cut at any byte opens up to the cut.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trace/chunk.h"
+#include "trace/run.h"
+
+namespace dprof {
+
+struct Manifest {
+  int format_version = kFormatVersion;
+  std::string name;    ///< Usually the program's.
+  std::string job_id;  ///< Random, and the same in every directory that holds part of one job.
+};
+
+/// Creates the directory if need be, and writes the manifest atomically. Throws InputError.
+void write_manifest(const std::filesystem::path& directory, const Manifest& manifest);
+/// Throws InputError if it is missing, damaged or of a later format.
+Manifest read_manifest(const std::filesystem::path& directory);
+/// Whether the directory has a manifest or a segment file.
+bool is_run_directory(const std::filesystem::path& directory);
+
+/// Appends chunks to new segment files in a directory. Not thread-safe.
+class SegmentWriter {
+ public:
+  /// Event segments are closed at `segment_bytes`; that is the unit of eviction.
+  explicit SegmentWriter(std::filesystem::path directory,
+                         std::size_t segment_bytes = std::size_t{64} << 20);
+  SegmentWriter(SegmentWriter&& other) noexcept;
+  ~SegmentWriter();
+
+  /// Once this returns, the chunk survives the death of this process. Throws std::system_error,
+  /// after taking back any partial write, when the disk refuses; it may be called again.
+  void append(const ChunkHeader& header, std::string_view chunk);
+
+  std::uint64_t bytes_written() const;
+  /// Event segments closed since the last call, oldest first.
+  std::vector<std::filesystem::path> take_closed_segments();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// The segment files in and below a run directory, in the order written by each writer.
+std::vector<std::filesystem::path> list_segments(const std::filesystem::path& directory);
+
+/// Calls `visit` with each sound chunk of a segment file. Returns how many bytes were not sound.
+std::uint64_t for_each_chunk(
+    const std::filesystem::path& segment,
+    const std::function<void(const ChunkHeader&, std::string_view)>& visit);
+
+/// Opens one or more directories that hold parts of one job. They may still be growing. Damage and
+/// gaps are counted in the run's `quality`. Throws InputError if nothing can be read.
+Run open_run_directories(const std::vector<std::filesystem::path>& directories);
+
+/// Follows growing directories, reading each chunk's header only once. Not thread-safe.
+class RunFollower {
+ public:
+  explicit RunFollower(std::vector<std::filesystem::path> directories);
+  ~RunFollower();
+  /// The run as it stands now. It does not depend on the follower.
+  Run snapshot();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Writes a whole run, such as an import, to a directory that is new or empty. Throws InputError.
+void save_run(const Run& run, const std::filesystem::path& directory);
+
+}  // namespace dprof
