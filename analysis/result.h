@@ -53,8 +53,10 @@ struct RowIteration {
 
 enum class PathKind : std::uint8_t { kCompute, kTransfer, kMemory, kHost };
 
+/// Names its rank rather than a row, since the path can cross ranks that a filter left out.
 struct PathSegment {
-  RowIndex row = 0;
+  Rank rank;
+  std::optional<DeviceIndex> device;
   PathKind kind = PathKind::kHost;
   std::string name;
   AlignedInterval interval;
