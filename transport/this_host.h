@@ -1,0 +1,18 @@
+// The host and clock that this process runs on, as every part of a run must name and read them.
+#pragma once
+
+#include <string>
+
+#include "trace/types.h"
+
+namespace dprof::transport {
+
+/// CLOCK_MONOTONIC_RAW.
+LocalTime local_now();
+
+/// For `Identity::clock`: the boot id and the time namespace's offset.
+std::string clock_name();
+
+std::string host_name();
+
+}  // namespace dprof::transport
