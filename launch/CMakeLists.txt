@@ -1,5 +1,5 @@
 dprof_library(cli FOLDERS cli USES dprof_analysis dprof_import dprof_report PRIVATE CLI11::CLI11)
-target_compile_definitions(dprof_cli PRIVATE DPROF_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE cli/help.cpp PROPERTY COMPILE_DEFINITIONS DPROF_VERSION="${PROJECT_VERSION}")
 
 # SCAFFOLD: commands/NAME.cpp defines `Command dprof::launch::NAME_command()`.
 file(GLOB command_files CONFIGURE_DEPENDS commands/*.cpp)

@@ -34,6 +34,4 @@ enum Coding {
   constant @0;  # One varint, which is every row's value.
   plain @1;     # A varint for each row.
   delta @2;     # A varint for each row: its difference from the row before.
-  planes @3;    # As plain, but as fixed-width numbers stored one byte position at a time.
-  deltaPlanes @4;
 }

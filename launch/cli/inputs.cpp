@@ -1,0 +1,129 @@
+#include "launch/cli/inputs.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <filesystem>
+
+#include "trace/errors.h"
+#include "trace/import/import.h"
+#include "trace/run_directory.h"
+
+namespace dprof::launch {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Draws on standard error if that is a terminal, once the work has lasted long enough to notice.
+class ProgressBar {
+ public:
+  ProgressBar() = default;
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() { std::fputs(drawn_ ? "\r\x1b[K" : "", stderr); }
+
+  void show(std::uint64_t done, std::uint64_t total) {
+    constexpr std::uint64_t kCells = 30;
+    if (!on_terminal_ || total == 0 || Clock::now() < next_draw_) {
+      return;
+    }
+    next_draw_ = Clock::now() + std::chrono::milliseconds(100);
+    drawn_ = true;
+    done = std::min(done, total);
+    fmt::print(stderr, "\r\x1b[KImporting [{:<{}}] {:3}% of {}",
+               std::string(done * kCells / total, '#'), kCells, 100 * done / total,
+               format_bytes(static_cast<std::int64_t>(total)));
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  bool on_terminal_ = isatty(STDERR_FILENO) != 0;
+  bool drawn_ = false;
+  Clock::time_point next_draw_ = Clock::now() + std::chrono::milliseconds(300);
+};
+
+Run import_with_progress(const std::vector<fs::path>& paths, const Arguments& arguments) {
+  ProgressBar bar;
+  import::Options options;
+  options.rank_assignments = arguments.all("assign-ranks");
+  options.on_progress = [&](std::uint64_t done, std::uint64_t total) { bar.show(done, total); };
+  return import::import_traces(paths, options);
+}
+
+}  // namespace
+
+Operands input_operands() {
+  return {"INPUT",
+          "A run directory, PyTorch profiler files, Nsight Systems SQLite files, or a folder of "
+          "either.",
+          1, kAnyNumber};
+}
+
+std::vector<Option> with_input_options(std::vector<Option> own) {
+  own.push_back({.flags = "--assign-ranks",
+                 .value_name = "FILE=RANK",
+                 .help = "Give an imported file its rank, or 'order' to number the files by name.",
+                 .repeatable = true});
+  return own;
+}
+
+std::vector<Option> with_analysis_options(std::vector<Option> own) {
+  own.push_back({"--ranks", "LIST", "Show only these ranks, such as 0-3,7."});
+  own.push_back({"--iterations", "LIST", "Show only these iterations, counted from 0: 5-9."});
+  own.push_back(
+      {"--iteration", "NAME", "The range that marks an iteration, if not the detected one."});
+  own.push_back({"--comm-pattern", "REGEX", "Count kernels whose names match as communication."});
+  own.push_back(
+      {"--hang-timeout", "TIME",
+       "Call an operation hung after this long, instead of after 5 s or ten median steps, "
+       "whichever is longer."});
+  return with_input_options(std::move(own));
+}
+
+Run open_inputs(const std::vector<std::string>& paths, const Arguments& arguments) {
+  std::vector<fs::path> runs;
+  std::vector<fs::path> foreign;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    if (!fs::exists(path, error)) {
+      throw InputError(fmt::format("{}: {}; give a run directory, or PyTorch or Nsight traces",
+                                   path, error ? error.message() : "no such file or folder"));
+    }
+    (is_run_directory(path) ? runs : foreign).emplace_back(path);
+  }
+  if (!runs.empty() && !foreign.empty()) {
+    throw InputError(fmt::format("{} is a run directory and {} is not; give one job at a time",
+                                 runs[0].string(), foreign[0].string()));
+  }
+  if (!runs.empty() && arguments.has("assign-ranks")) {
+    throw UsageError("--assign-ranks is for imported files; a run directory has its ranks");
+  }
+  Run run = runs.empty() ? import_with_progress(foreign, arguments) : open_run_directories(runs);
+  for (const std::string& warning : run.warnings) {
+    fmt::print(stderr, "dprof: warning: {}\n", printable(warning));
+  }
+  return run;
+}
+
+analysis::Options analysis_options(const Arguments& arguments) {
+  analysis::Options options;
+  options.iteration_range = arguments.text("iteration");
+  options.comm_pattern = arguments.text("comm-pattern");
+  options.what_ifs = arguments.all("what-if");
+  if (arguments.has("ranks")) {
+    options.ranks = NumberSet::parse(arguments.text("ranks"), "--ranks");
+  }
+  if (arguments.has("iterations")) {
+    options.iterations = NumberSet::parse(arguments.text("iterations"), "--iterations");
+  }
+  if (arguments.has("hang-timeout")) {
+    options.hang_timeout_ns = parse_duration(arguments.text("hang-timeout"), "--hang-timeout");
+  }
+  return options;
+}
+
+}  // namespace dprof::launch

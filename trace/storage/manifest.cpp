@@ -1,0 +1,93 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "trace/errors.h"
+#include "trace/run_directory.h"
+#include "trace/storage/segment.h"
+
+namespace dprof {
+namespace {
+
+constexpr std::size_t kMaxManifestBytes = 4096;
+constexpr std::size_t kMaxRunNameBytes = 255;
+
+std::filesystem::path manifest_path(const std::filesystem::path& directory) {
+  return directory / "manifest.json";
+}
+
+std::optional<Manifest> parse_manifest(const std::filesystem::path& directory) {
+  std::string text;
+  storage::File(manifest_path(directory), O_RDONLY).read(0, kMaxManifestBytes, text);
+  try {
+    const auto json = nlohmann::json::parse(text);
+    if (json.at("format") == "dprof") {
+      return Manifest{json.at("version"), json.at("name"), json.at("job_id")};
+    }
+  } catch (const nlohmann::json::exception&) {
+    // Absent, damaged or somebody else's.
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void write_manifest(const std::filesystem::path& directory, const Manifest& manifest) {
+  const nlohmann::json json = {{"format", "dprof"},
+                               {"version", manifest.format_version},
+                               {"name", manifest.name.substr(0, kMaxRunNameBytes)},
+                               {"job_id", manifest.job_id}};
+  const std::string text =
+      json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  const auto draft = directory / fmt::format(".manifest-{:016x}", new_process_id().value);
+
+  std::error_code error;
+  std::filesystem::create_directories(directory, error);
+  if (!error) {
+    const storage::File file(draft, O_WRONLY | O_CREAT | O_EXCL);
+    error.assign(file.is_open() ? file.write(0, text) : errno, std::generic_category());
+  }
+  if (!error) {
+    std::filesystem::rename(draft, manifest_path(directory), error);
+  }
+  if (error) {
+    std::error_code ignored;
+    std::filesystem::remove(draft, ignored);
+    throw InputError(fmt::format("cannot write to {}: {}; choose another folder with -o",
+                                 directory.string(), error.message()));
+  }
+}
+
+Manifest read_manifest(const std::filesystem::path& directory) {
+  const auto manifest = parse_manifest(directory);
+  if (!manifest) {
+    throw InputError(manifest_path(directory).string() + " is missing or damaged");
+  }
+  if (manifest->format_version > kFormatVersion) {
+    throw InputError(
+        fmt::format("{} has format version {}, and this dprof reads up to {}; use a newer dprof",
+                    directory.string(), manifest->format_version, kFormatVersion));
+  }
+  return *manifest;
+}
+
+bool is_run_directory(const std::filesystem::path& directory) {
+  if (parse_manifest(directory)) {
+    return true;
+  }
+  std::error_code error;
+  std::filesystem::directory_iterator entry(directory, error);
+  for (; !error && entry != std::filesystem::directory_iterator(); entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    const bool ours = name.starts_with("events-") || name.starts_with("facts-");
+    if (ours && name.ends_with(storage::kSegmentExtension)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace dprof

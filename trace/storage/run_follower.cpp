@@ -1,0 +1,272 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <set>
+
+#include "trace/errors.h"
+#include "trace/quality.h"
+#include "trace/run_directory.h"
+#include "trace/storage/assemble.h"
+#include "trace/storage/segment.h"
+
+namespace dprof {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Up to this size, opening a run checks every byte. A larger one would take seconds to open, so
+/// its event chunks are checked when they are read.
+constexpr std::uintmax_t kCheckedRunBytes = std::uintmax_t{128} << 20;
+
+using SharedPath = std::shared_ptr<const fs::path>;
+
+class StoredBlock : public EventBlock {
+ public:
+  StoredBlock(const ChunkHeader& header, SharedPath segment, std::uint64_t offset)
+      : EventBlock(header.first, header.last, header.events),
+        segment_(std::move(segment)),
+        offset_(offset),
+        bytes_(header.chunk_bytes()) {}
+
+  // The file is opened for each read, since a run can have more segments than we have descriptors.
+  bool read(Batch& into, TableSet tables) const override {
+    std::string chunk;
+    storage::File(*segment_, O_RDONLY).read(offset_, bytes_, chunk);
+    return decode_chunk(chunk, into, tables);
+  }
+
+  const SharedPath& segment() const { return segment_; }
+
+ private:
+  SharedPath segment_;
+  std::uint64_t offset_;
+  std::size_t bytes_;
+};
+
+/// Which of a process's chunks have been seen, as runs of consecutive sequence numbers.
+class SequenceSet {
+ public:
+  /// False if it was already there.
+  bool insert(std::uint64_t sequence) {
+    auto after = runs_.upper_bound(sequence);
+    auto run = after == runs_.begin() ? runs_.end() : std::prev(after);
+    if (run != runs_.end() && sequence <= run->second) {
+      return false;
+    }
+    if (run == runs_.end() || run->second + 1 != sequence) {
+      run = runs_.emplace_hint(after, sequence, sequence);
+    }
+    run->second = sequence;
+    if (after != runs_.end() && after->first == sequence + 1) {
+      run->second = after->second;
+      runs_.erase(after);
+    }
+    return true;
+  }
+
+ private:
+  std::map<std::uint64_t, std::uint64_t> runs_;  ///< First to last.
+};
+
+struct FollowedProcess {
+  std::int32_t rank = kUnknown;
+  SequenceSet seen;
+  std::uint64_t events_produced = 0;  ///< As far as its latest chunk tells.
+  std::map<std::uint64_t, std::shared_ptr<const StoredBlock>> blocks;
+  std::map<std::uint64_t, std::string> new_facts;  ///< Held until they can be decoded in order.
+  Batch facts;
+};
+
+struct FollowedSegment {
+  SharedPath path;
+  storage::ScanPosition position;
+  std::string error;
+};
+
+/// Facts come before events, so that while a job runs no fact tells of events not yet seen.
+std::vector<fs::path> segments_in_reading_order(const std::vector<fs::path>& directories) {
+  std::vector<fs::path> all;
+  for (const fs::path& directory : directories) {
+    const auto segments = list_segments(directory);
+    all.insert(all.end(), segments.begin(), segments.end());
+  }
+  std::stable_partition(all.begin(), all.end(), [](const fs::path& segment) {
+    return !segment.filename().string().starts_with("events");
+  });
+  return all;
+}
+
+std::uintmax_t total_bytes(const std::vector<fs::path>& segments) {
+  std::uintmax_t total = 0;
+  for (const fs::path& segment : segments) {
+    std::error_code gone;
+    const std::uintmax_t size = fs::file_size(segment, gone);
+    total += gone ? 0 : size;
+  }
+  return total;
+}
+
+/// Names the run, and refuses directories of different jobs or of a later format.
+void read_manifests(const std::vector<fs::path>& directories, Run& run) {
+  std::optional<std::pair<fs::path, std::string>> first_job;
+  for (const fs::path& directory : directories) {
+    try {
+      const Manifest manifest = read_manifest(directory);
+      run.name = run.name.empty() ? manifest.name : run.name;
+      if (manifest.job_id.empty()) {
+        continue;
+      }
+      if (first_job && first_job->second != manifest.job_id) {
+        throw UsageError(
+            fmt::format("{} and {} hold different jobs; give one at a time, or compare "
+                        "them with dprof diff",
+                        first_job->first.string(), directory.string()));
+      }
+      first_job.emplace(directory, manifest.job_id);
+    } catch (const UsageError& error) {
+      throw InputError(error.what());
+    } catch (const InputError& error) {
+      // The chunks carry their own version, so whatever is sound can be read without a manifest.
+      run.warnings.emplace_back(error.what());
+    }
+  }
+  if (run.name.empty() && !directories.empty()) {
+    run.name = fs::weakly_canonical(directories[0]).stem();
+  }
+}
+
+}  // namespace
+
+struct RunFollower::State {
+  std::vector<fs::path> directories;
+  std::map<fs::path, FollowedSegment> segments;
+  std::map<ProcessId, FollowedProcess> processes;
+  std::uint64_t undecodable_bytes = 0;
+
+  void catch_up() {
+    const auto listed = segments_in_reading_order(directories);
+    forget_all_but(listed);
+    const bool check_events = total_bytes(listed) <= kCheckedRunBytes;
+    for (const fs::path& path : listed) {
+      scan(path, check_events);
+    }
+    for (auto& [id, process] : processes) {
+      for (const auto& [sequence, chunk] : process.new_facts) {
+        undecodable_bytes += decode_chunk(chunk, process.facts) ? 0 : chunk.size();
+      }
+      process.new_facts.clear();
+    }
+  }
+
+  void forget_all_but(const std::vector<fs::path>& listed) {
+    const std::set<fs::path> present(listed.begin(), listed.end());
+    std::set<SharedPath> gone;
+    std::erase_if(segments, [&](const auto& entry) {
+      return !present.contains(entry.first) && gone.insert(entry.second.path).second;
+    });
+    if (gone.empty()) {
+      return;
+    }
+    for (auto& [id, process] : processes) {
+      std::erase_if(process.blocks,
+                    [&](const auto& entry) { return gone.contains(entry.second->segment()); });
+    }
+  }
+
+  void scan(const fs::path& path, bool check_events) {
+    FollowedSegment& segment = segments[path];
+    if (!segment.path) {
+      segment.path = std::make_shared<const fs::path>(path);
+    }
+    const storage::File file(path, O_RDONLY);
+    // A segment may be evicted between listing and opening.
+    segment.error = file.is_open() || errno == ENOENT ? "" : std::strerror(errno);
+    storage::scan_segment(
+        file, segment.position, check_events,
+        [&](const ChunkHeader& header, std::uint64_t offset, std::string_view bytes) {
+          FollowedProcess& process = processes[header.process];
+          const bool is_new = process.seen.insert(header.sequence);
+          process.rank = header.rank;
+          process.events_produced =
+              std::max(process.events_produced, header.events_before + header.events);
+          if (header.kind == ChunkKind::kEvents && !process.blocks.contains(header.sequence)) {
+            process.blocks[header.sequence] =
+                std::make_shared<StoredBlock>(header, segment.path, offset);
+          } else if (is_new) {
+            process.new_facts.emplace(header.sequence, bytes);
+          }
+        });
+  }
+
+  void count_damage(Run& run) const {
+    std::uint64_t damaged = undecodable_bytes;
+    for (const auto& [path, segment] : segments) {
+      const std::uint64_t bytes = segment.position.skipped_bytes + segment.position.tail_bytes;
+      damaged += bytes;
+      if (!segment.error.empty()) {
+        run.quality["unreadable_segments"] += 1;
+        run.warnings.push_back(fmt::format("cannot read {}: {}", path.string(), segment.error));
+      } else if (bytes != 0) {
+        run.warnings.push_back(
+            fmt::format("{}: skipped {} bytes that are damaged or cut off", path.string(), bytes));
+      }
+    }
+    if (damaged != 0) {
+      run.quality["damaged_bytes"] += static_cast<std::int64_t>(damaged);
+    }
+  }
+};
+
+RunFollower::RunFollower(std::vector<fs::path> directories) : state_(std::make_unique<State>()) {
+  state_->directories = std::move(directories);
+}
+
+RunFollower::~RunFollower() = default;
+
+Run RunFollower::snapshot() {
+  Run run;
+  read_manifests(state_->directories, run);
+  state_->catch_up();
+  state_->count_damage(run);
+
+  std::uint64_t absent = 0;
+  for (const auto& [id, followed] : state_->processes) {
+    Process& process = run.processes.emplace_back();
+    process.id = id;
+    process.rank = followed.rank >= 0 ? std::optional(Rank{followed.rank}) : std::nullopt;
+    process.role = process.rank ? ProcessRole::kRank : ProcessRole::kHost;
+    process.facts = followed.facts;
+    for (const auto& [sequence, block] : followed.blocks) {
+      process.blocks.push_back(block);
+    }
+    absent += followed.events_produced - std::min(followed.events_produced, process.event_count());
+  }
+  storage::assemble(run);
+
+  const auto evicted = run.quality.find(std::string(kEvictedEvents));
+  const std::int64_t lost =
+      static_cast<std::int64_t>(absent) - (evicted == run.quality.end() ? 0 : evicted->second);
+  if (lost > 0) {
+    run.quality[std::string(kLostEvents)] += lost;
+    run.warnings.push_back(fmt::format(
+        "{} events are in chunks that are missing or damaged; if any stayed on their hosts, add "
+        "them with dprof merge",
+        lost));
+  }
+  return run;
+}
+
+Run open_run_directories(const std::vector<fs::path>& directories) {
+  Run run = RunFollower(directories).snapshot();
+  if (run.processes.empty()) {
+    const std::string cause = run.warnings.empty() ? "nothing was recorded" : run.warnings[0];
+    throw InputError(fmt::format("{} holds no readable trace: {}",
+                                 directories.empty() ? "" : directories[0].string(), cause));
+  }
+  return run;
+}
+
+}  // namespace dprof

@@ -1,0 +1,55 @@
+#include <fmt/core.h>
+
+#include <system_error>
+
+#include "trace/errors.h"
+#include "trace/parallel.h"
+#include "trace/quality.h"
+#include "trace/run_directory.h"
+
+namespace dprof {
+namespace {
+
+void save_process(const Process& process, const std::filesystem::path& directory) {
+  SegmentWriter writer(directory);
+  ChunkEncoder encoder(process.id, process.rank ? process.rank->value : kUnknown);
+  const auto write = [&](const Batch& batch) {
+    for (const std::string& chunk : encoder.encode(batch)) {
+      writer.append(read_chunk_header(chunk).value_or(ChunkHeader{}), chunk);
+    }
+  };
+
+  // The ending goes last, so that a copy cut short does not pass for whole.
+  Batch facts = process.facts;
+  Batch last;
+  last.endings.swap(facts.endings);
+  write(facts);
+  for (const auto& block : process.blocks) {
+    Batch events;
+    if (!block->read(events, TableSet::all())) {
+      last.add_quality(kLostEvents, static_cast<std::int64_t>(block->events()));
+    }
+    write(events);
+  }
+  write(last);
+}
+
+}  // namespace
+
+void save_run(const Run& run, const std::filesystem::path& directory) {
+  std::error_code absent;
+  if (!std::filesystem::is_empty(directory, absent) && !absent) {
+    throw InputError(
+        fmt::format("{} is not empty; choose another folder with -o", directory.string()));
+  }
+  write_manifest(directory,
+                 {.name = run.name, .job_id = fmt::format("{:016x}", new_process_id().value)});
+  try {
+    parallel_for(run.processes.size(),
+                 [&](std::size_t index) { save_process(run.processes[index], directory); });
+  } catch (const std::system_error& error) {
+    throw InputError(error.what());
+  }
+}
+
+}  // namespace dprof
