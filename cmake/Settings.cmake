@@ -17,8 +17,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${DPROF_PRIVATE_LIBDIR})
 
 # Rows are written with designated initialisers that leave the other fields at their defaults.
-set(warnings -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+set(warnings -Wall -Wextra -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  list(APPEND warnings -Wshadow=local)
   # With optimisation, GCC raises these falsely inside std::string and std::optional.
   list(APPEND warnings -Wno-restrict -Wno-maybe-uninitialized)
 endif()
