@@ -4,7 +4,9 @@
 #include <filesystem>
 #include <string>
 
+#include "transport/address.h"
 #include "transport/job.h"
+#include "transport/key.h"
 
 namespace dprof::transport {
 
@@ -25,5 +27,9 @@ struct JobReply {
 /// Of several aggregators, the first that has the job answers.
 JobReply request_status(const JobLocator& locator);
 JobReply request_capture(const JobLocator& locator, CaptureCommand command);
+
+/// The time that a `dprof serve` takes to answer. Throws InputError, with the reason, if it does
+/// not.
+Nanos ping_aggregator(const Address& address, const Key& key);
 
 }  // namespace dprof::transport

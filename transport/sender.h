@@ -75,6 +75,11 @@ class Sender {
   int orders_descriptor() const;
   Orders take_orders();
 
+  /// Asks the aggregator to send `CaptureCommand::kDetail` to all of the job's wrappers.
+  void request_detail();
+
+  /// The aggregator's clock minus this one, good to a network delay, once one has been reached.
+  std::optional<Nanos> aggregator_offset_ns() const;
   /// The run directory as the aggregator names it, once one has been reached.
   std::optional<std::filesystem::path> run_directory() const;
 
