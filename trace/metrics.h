@@ -1,7 +1,7 @@
 // The metrics that CounterSamples carry, and what each one means.
 //
-// Ports are named "eth0", "mlx5_0:1", "gpu0" (the GPU's own metrics), "gpu0/pcie", "gpu0/nvlink3",
-// "nvswitch1" and "nvswitch1/link7". A GPU's number is NVML's; join it to a rank by its UUID.
+// Ports are named "eth0", "mlx5_0:1", "gpu0" (the GPU's own metrics), "gpu0/pcie", "gpu0/nvlink3"
+// and "nvswitch1". A GPU's number is NVML's; join it to a rank by its UUID.
 //
 // A reading that repeats the one before it may be left out, but never the last one before a change.
 // So two successive samples of a counter always give its true mean rate between them.

@@ -1,0 +1,180 @@
+#include "collector/host/address_space.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "collector/host/system.h"
+#include "trace/names.h"
+#include "trace/units.h"
+#include "transport/this_host.h"
+
+namespace dprof::collector {
+namespace {
+
+constexpr std::size_t kMostFrames = 256;
+constexpr std::size_t kLongestFrameName = 200;  // Templates run to many thousand characters.
+// Reading the mappings takes the process's memory lock, so stray addresses must not cause many.
+constexpr Nanos kShortestRefreshInterval = 50 * kMillisecond;
+
+#if defined(__aarch64__)
+constexpr std::uint64_t kAddressBits = (std::uint64_t{1} << 48) - 1;  // Above is a signature.
+constexpr FrameLayout kTrampolineLayout{false, 16, -8, -16};
+#else
+constexpr std::uint64_t kAddressBits = ~std::uint64_t{0};
+constexpr FrameLayout kTrampolineLayout{false, 16, -8, std::nullopt};
+#endif
+// For code with no call-frame information.
+constexpr FrameLayout kFramePointerLayout{true, 16, -8, -16};
+
+std::optional<std::uint64_t> word_at(const StackCopy& stack, std::uint64_t address) {
+  const std::uint64_t offset = address - stack.stack_pointer;
+  std::uint64_t word = 0;
+  if (offset > stack.bytes.size() || stack.bytes.size() - offset < sizeof word) {
+    return std::nullopt;
+  }
+  std::memcpy(&word, stack.bytes.data() + offset, sizeof word);
+  return word;
+}
+
+}  // namespace
+
+AddressSpace::AddressSpace(pid_t pid) : pid_(pid), python_(pid) {
+  refresh();
+}
+
+// "7f3a5c000000-7f3a5c021000 r-xp 00026000 08:01 1234    /usr/lib/libc.so.6"
+void AddressSpace::refresh() {
+  refreshed_at_ = transport::local_now();
+  python_.refresh();
+  const std::string text = read_kernel_file(fmt::format("/proc/{}/maps", pid_)).value_or("");
+  std::map<std::uint64_t, Mapping> mappings;
+  for (const std::string_view line : split(text, '\n')) {
+    const std::vector<std::string_view> words = split(line, ' ');
+    if (words.size() < 5 || words[1].find('x') == std::string_view::npos) {
+      continue;
+    }
+    const std::vector<std::string_view> range = split(words[0], '-');
+    mappings[parse_unsigned(range.front(), 16).value_or(0)] = {
+        .end = parse_unsigned(range.back(), 16).value_or(0),
+        .offset = parse_unsigned(words[2], 16).value_or(0),
+        .path = words.size() > 5 ? std::string(words[5].data(), line.data() + line.size()) : ""};
+  }
+  if (mappings.empty()) {
+    return;
+  }
+  const auto survives = [&](const auto& old) {
+    const auto same = mappings.find(old.first);
+    return same != mappings.end() && same->second == old.second;
+  };
+  if (!std::ranges::all_of(mappings_, survives)) {
+    locations_.clear();
+  }
+  mappings_ = std::move(mappings);
+}
+
+ElfImage& AddressSpace::image(const std::string& path) {
+  std::unique_ptr<ElfImage>& image = images_[path];
+  if (!image && path == "[vdso]") {
+    image = std::make_unique<ElfImage>();
+  } else if (!image) {
+    // The process may be in a container, or may have ended.
+    image = std::make_unique<ElfImage>(fmt::format("/proc/{}/root{}", pid_, path));
+    if (!image->readable()) {
+      image = std::make_unique<ElfImage>(path);
+    }
+  }
+  return *image;
+}
+
+std::optional<AddressSpace::Location> AddressSpace::look_up(std::uint64_t address) {
+  auto place = mappings_.upper_bound(address);
+  if (place == mappings_.begin() || address >= (--place)->second.end) {
+    return std::nullopt;
+  }
+  const auto& [start, mapping] = *place;
+  if (!mapping.path.starts_with('/') && mapping.path != "[vdso]") {
+    python_.refresh();
+    if (const std::string* name = python_.name_at(address)) {
+      return Location{.name = *name, .layout = kTrampolineLayout, .is_python = true};
+    }
+    return Location{.name = "[generated code]"};
+  }
+  ElfImage& file = image(mapping.path);
+  const std::uint64_t offset = address - start + mapping.offset;
+  const std::string file_name = mapping.path.substr(mapping.path.rfind('/') + 1);
+  const char* function = file.function_at(offset);
+  const std::string name = function != nullptr          ? demangle(function)
+                           : file_name.starts_with('[') ? file_name
+                                                        : "[" + file_name + "]";
+  return Location{
+      .name = printable(name.substr(0, kLongestFrameName)),
+      .layout = file.layout_at(offset),
+      .image = &file,
+      .is_dprof = file_name.starts_with("libdprof") || file_name.starts_with("libcupti")};
+}
+
+const AddressSpace::Location& AddressSpace::locate(std::uint64_t address) {
+  if (const auto known = locations_.find(address); known != locations_.end()) {
+    return known->second;
+  }
+  std::optional<Location> location = look_up(address);
+  if (!location && transport::local_now() - refreshed_at_ >= kShortestRefreshInterval) {
+    refresh();
+    location = look_up(address);
+  }
+  return location ? locations_.emplace(address, std::move(*location)).first->second : unknown_;
+}
+
+std::vector<std::uint64_t> AddressSpace::unwind(StackCopy stack) {
+  std::vector<std::uint64_t> addresses{stack.instruction};
+  std::uint64_t stack_pointer = stack.stack_pointer;
+  while (addresses.size() < kMostFrames) {
+    const FrameLayout layout = locate(addresses.back()).layout.value_or(kFramePointerLayout);
+    const std::uint64_t cfa =
+        (layout.from_frame_pointer ? stack.frame_pointer : stack_pointer) + layout.cfa_offset;
+    const std::uint64_t in_register = std::exchange(stack.link_register, 0);
+    const std::uint64_t caller =
+        kAddressBits &
+        (layout.return_address_at ? word_at(stack, cfa + *layout.return_address_at).value_or(0)
+                                  : in_register);
+    // One byte back is within the call, even if that is its function's last instruction.
+    if (caller == 0 || cfa < stack_pointer || &locate(caller - 1) == &unknown_) {
+      break;
+    }
+    if (layout.frame_pointer_at) {
+      stack.frame_pointer =
+          word_at(stack, cfa + *layout.frame_pointer_at).value_or(stack.frame_pointer);
+    }
+    stack_pointer = cfa;
+    addresses.push_back(caller - 1);
+  }
+  return addresses;
+}
+
+std::string AddressSpace::describe(std::span<const std::uint64_t> addresses) {
+  std::string text;
+  // Between Python frames, the interpreter's own frames are noise.
+  const ElfImage* interpreter = nullptr;
+  const ElfImage* callee = nullptr;
+  for (const std::uint64_t address : addresses) {
+    const Location& location = locate(address);
+    if (location.is_python && interpreter == nullptr) {
+      interpreter = callee;
+    }
+    callee = location.image;
+    if (location.image == nullptr || location.image != interpreter) {
+      text += text.empty() ? "" : "\n";
+      text += location.name;
+    }
+  }
+  return text;
+}
+
+bool AddressSpace::is_profiler(std::uint64_t address) {
+  return locate(address).is_dprof;
+}
+
+}  // namespace dprof::collector

@@ -1,0 +1,73 @@
+// The code of another process: unwinds copies of its stacks, and names their frames.
+//
+// Only /proc and the mapped files are read. libdwfl's own process support is not used, because it
+// attaches with ptrace, which would stop the job.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "collector/host/elf_image.h"
+#include "collector/host/python_frames.h"
+#include "trace/types.h"
+
+namespace dprof::collector {
+
+/// A thread's registers, and its stack from the stack pointer up.
+struct StackCopy {
+  std::uint64_t instruction = 0;
+  std::uint64_t stack_pointer = 0;
+  std::uint64_t frame_pointer = 0;
+  std::uint64_t link_register = 0;  ///< Only on Arm.
+  std::string_view bytes;
+};
+
+class AddressSpace {
+ public:
+  explicit AddressSpace(pid_t pid);
+
+  /// Rereads the mappings. Those of a process that has ended are kept.
+  void refresh();
+  /// Addresses within the running instruction and within each call that led to it.
+  std::vector<std::uint64_t> unwind(StackCopy stack);
+  /// Such addresses as the text of a StackSample.
+  std::string describe(std::span<const std::uint64_t> addresses);
+  /// Whether the code is dprof's or CUPTI's.
+  bool is_profiler(std::uint64_t address);
+
+ private:
+  struct Mapping {
+    std::uint64_t end = 0;
+    std::uint64_t offset = 0;
+    std::string path;  ///< "" for generated code.
+    friend bool operator==(const Mapping&, const Mapping&) = default;
+  };
+  struct Location {
+    std::string name;
+    std::optional<FrameLayout> layout;
+    const ElfImage* image = nullptr;
+    bool is_python = false;
+    bool is_dprof = false;
+  };
+
+  const Location& locate(std::uint64_t address);
+  std::optional<Location> look_up(std::uint64_t address);
+  ElfImage& image(const std::string& path);
+
+  pid_t pid_;
+  LocalTime refreshed_at_;
+  std::map<std::uint64_t, Mapping> mappings_;  ///< The executable ones, by start.
+  std::map<std::string, std::unique_ptr<ElfImage>> images_;
+  std::unordered_map<std::uint64_t, Location> locations_;
+  PythonFrames python_;
+  Location unknown_{.name = "[unknown]"};
+};
+
+}  // namespace dprof::collector

@@ -1,0 +1,71 @@
+// A GPU as NVML shows it. Nothing here creates a CUDA context or runs anything on the device.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "collector/host/counter_sampler.h"
+#include "collector/host/nvml_interface.h"
+#include "trace/types.h"
+
+namespace dprof::collector {
+
+struct Gpu {
+  SharedLibrary library;
+  nvml::Device handle = nullptr;
+  std::string name;  ///< "gpu0"
+  std::string uuid;
+  std::string pci_bus;
+
+  /// Calls a function of (device, arguments..., result out). Null if it fails.
+  template <class Value, class Function, class... Arguments>
+  std::optional<Value> get(Function function, Arguments... arguments) const {
+    Value value{};
+    if (library.call(function, handle, arguments..., &value) != nvml::kSuccess) {
+      return std::nullopt;
+    }
+    return value;
+  }
+
+  /// Fills in the fields, in one call.
+  void read(std::span<nvml::FieldValue> fields) const;
+  std::optional<std::uint64_t> field(unsigned id, unsigned link = 0) const;
+};
+
+/// Null for a field that the GPU did not give.
+std::optional<std::uint64_t> value_of(const nvml::FieldValue& field);
+
+/// At least one GPU. Throws Unavailable.
+std::vector<Gpu> open_gpus(const GpuChoice& choice);
+
+/// NVML's performance monitor (GPM), which gives means between two samples on Hopper and later.
+class PerformanceMonitor {
+ public:
+  struct Means {
+    Nanos over_ns = 0;
+    std::vector<std::optional<double>> values;  ///< In the order asked for.
+  };
+
+  /// Null if the GPU has none, or will not let us read it.
+  static std::unique_ptr<PerformanceMonitor> open(const Gpu& gpu, std::vector<unsigned> metrics);
+  PerformanceMonitor(const PerformanceMonitor&) = delete;
+  PerformanceMonitor& operator=(const PerformanceMonitor&) = delete;
+  ~PerformanceMonitor();
+
+  /// The means since the last answer. Null if that was too recent, or the driver refused.
+  std::optional<Means> read();
+
+ private:
+  PerformanceMonitor(Gpu gpu, std::vector<unsigned> metrics);
+
+  Gpu gpu_;
+  std::vector<unsigned> metrics_;
+  nvml::GpmQuery query_;
+  LocalTime sampled_at_;
+};
+
+}  // namespace dprof::collector

@@ -1,0 +1,161 @@
+// InfiniBand, RoCE and EFA ports, from /sys/class/infiniband. Every read of `counters/` queries the
+// device and can fail or give text such as "N/A (no PMA)".
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "collector/host/counter_source.h"
+#include "collector/host/system.h"
+#include "trace/metrics.h"
+
+namespace dprof::collector {
+namespace {
+
+struct CounterFile {
+  std::string_view path;
+  std::string_view metric;
+  CounterShape shape;
+};
+
+// The data counters count groups of four bytes, whatever the link's width.
+constexpr CounterShape kPortData{Overflow::kSticks, 32, 4};
+constexpr CounterShape kSticks32{Overflow::kSticks, 32};
+constexpr CounterShape kSticks16{Overflow::kSticks, 16};
+constexpr CounterShape kSticks8{Overflow::kSticks, 8};
+constexpr CounterShape kWraps32{Overflow::kWraps, 32};
+
+constexpr std::array kVerbsFiles{
+    CounterFile{"counters/port_xmit_data", metric::kTxBytes, kPortData},
+    CounterFile{"counters/port_rcv_data", metric::kRxBytes, kPortData},
+    CounterFile{"counters/port_xmit_packets", metric::kTxPackets, kSticks32},
+    CounterFile{"counters/port_rcv_packets", metric::kRxPackets, kSticks32},
+    CounterFile{"counters/port_xmit_wait", metric::kTxWaitTicks, kSticks32},
+    CounterFile{"counters/port_xmit_discards", metric::kDrops, kSticks16},
+    CounterFile{"counters/port_rcv_errors", metric::kErrors, kSticks16},
+    CounterFile{"counters/symbol_error", metric::kErrors, kSticks16},
+    CounterFile{"counters/link_error_recovery", metric::kErrors, kSticks8},
+    CounterFile{"counters/link_downed", metric::kLinkDowns, kSticks8},
+    CounterFile{"hw_counters/np_ecn_marked_roce_packets", metric::kCongestionEvents, {}},
+    CounterFile{"hw_counters/rp_cnp_handled", metric::kCongestionEvents, {}},
+    CounterFile{"hw_counters/out_of_buffer", metric::kDrops, kWraps32},
+    CounterFile{"hw_counters/packet_seq_err", metric::kRetransmits, kWraps32},
+    CounterFile{"hw_counters/implied_nak_seq_err", metric::kRetransmits, kWraps32},
+    CounterFile{"hw_counters/local_ack_timeout_err", metric::kRetransmits, kWraps32},
+    CounterFile{"hw_counters/roce_adp_retrans", metric::kRetransmits, kWraps32},
+};
+
+constexpr std::array kEfaFiles{
+    CounterFile{"hw_counters/tx_bytes", metric::kTxBytes, {}},
+    CounterFile{"hw_counters/rx_bytes", metric::kRxBytes, {}},
+    CounterFile{"hw_counters/tx_pkts", metric::kTxPackets, {}},
+    CounterFile{"hw_counters/rx_pkts", metric::kRxPackets, {}},
+    CounterFile{"hw_counters/rx_drops", metric::kDrops, {}},
+    CounterFile{"hw_counters/retrans_pkts", metric::kRetransmits, {}},
+    CounterFile{"hw_counters/unresponsive_remote_events", metric::kErrors, {}},
+    CounterFile{"hw_counters/impaired_remote_conn_events", metric::kErrors, {}},
+};
+
+struct RdmaPort {
+  std::string directory;
+  PortDescription description;
+  std::vector<CounterFile> files;  ///< Those that this driver has.
+  PortLog* log = nullptr;
+
+  std::string text(std::string_view file) const {
+    return read_kernel_file(fmt::format("{}/{}", directory, file)).value_or("");
+  }
+  bool has(std::string_view file) const {
+    std::error_code unreadable;
+    return std::filesystem::exists(fmt::format("{}/{}", directory, file), unreadable);
+  }
+};
+
+RdmaPort examine_rdma_port(std::string directory, std::string name) {
+  RdmaPort port{.directory = std::move(directory),
+                .description = {.name = std::move(name), .measured_at = "nic"}};
+  std::span<const CounterFile> files = kVerbsFiles;
+  if (port.has("hw_counters/tx_pkts") && port.has("hw_counters/send_bytes")) {
+    port.description.kind = PortKind::kEfa;
+    files = kEfaFiles;
+  } else {
+    const bool roce = port.text("link_layer") == "Ethernet";
+    port.description.kind = roce ? PortKind::kRoce : PortKind::kInfiniBand;
+  }
+  for (const CounterFile& file : files) {
+    if (port.has(file.path)) {
+      port.files.push_back(file);
+    }
+  }
+  return port;
+}
+
+class InfiniBand : public CounterSource {
+ public:
+  explicit InfiniBand(std::vector<RdmaPort> ports) : ports_(std::move(ports)) {}
+
+  std::string found() const override { return counted(ports_.size(), "port"); }
+
+  void read(CounterLog& log, bool thorough) override {
+    for (RdmaPort& port : ports_) {
+      if (thorough) {
+        read_state(port, log);
+      }
+      for (unsigned input = 0; input < port.files.size(); ++input) {
+        const auto& [path, name, shape] = port.files[input];
+        if (thorough || name == metric::kTxBytes || name == metric::kRxBytes) {
+          port.log->count(name, input, parse_unsigned(port.text(path)), shape);
+        }
+      }
+    }
+  }
+
+ private:
+  static void read_state(RdmaPort& port, CounterLog& log) {
+    const std::string state = port.text("state");
+    const bool up = state.find("ACTIVE") != std::string::npos;
+    // "100 Gb/sec (4X EDR)". A port that is down shows a rate that means nothing.
+    const double gigabits = up ? std::strtod(port.text("rate").c_str(), nullptr) : 0;
+    if (gigabits > 0 && gigabits < 1e6) {
+      port.description.line_bytes_per_s = static_cast<std::int64_t>(gigabits * 1e9 / 8);
+    }
+    port.log = &log.port(port.description);
+    if (!state.empty()) {
+      port.log->gauge(metric::kLinkUp, up);
+    }
+  }
+
+  std::vector<RdmaPort> ports_;
+};
+
+}  // namespace
+
+std::unique_ptr<CounterSource> open_infiniband_tree(const std::filesystem::path& devices) {
+  std::vector<RdmaPort> ports;
+  bool readable = false;
+  for (const std::string& device : list_directory(devices)) {
+    const std::filesystem::path numbers = devices / device / "ports";
+    for (const std::string& number : list_directory(numbers)) {
+      const RdmaPort& port =
+          ports.emplace_back(examine_rdma_port(numbers / number, device + ":" + number));
+      for (const CounterFile& file : port.files) {
+        readable = readable || parse_unsigned(port.text(file.path));
+      }
+    }
+  }
+  if (ports.empty()) {
+    throw Unavailable("this host has no InfiniBand, RoCE or EFA device");
+  }
+  if (!readable) {
+    throw Unavailable(fmt::format("no counter under {} can be read", devices.string()),
+                      "in a container, mount the host's /sys/class/infiniband");
+  }
+  return std::make_unique<InfiniBand>(std::move(ports));
+}
+
+std::unique_ptr<CounterSource> open_infiniband(const CounterOptions& /*options*/) {
+  return open_infiniband_tree("/sys/class/infiniband");
+}
+
+}  // namespace dprof::collector
