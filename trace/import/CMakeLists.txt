@@ -1,2 +1,1 @@
-dprof_library(import FOLDERS . kineto nsys USES dprof_trace
-  PRIVATE simdjson::simdjson SQLite::SQLite3 ZLIB::ZLIB PkgConfig::deflate)
+dprof_library(import FOLDERS . kineto nsys USES dprof_trace PRIVATE SQLite::SQLite3 ZLIB::ZLIB)

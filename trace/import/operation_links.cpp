@@ -1,0 +1,232 @@
+#include "trace/import/operation_links.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <set>
+#include <tuple>
+
+#include "trace/names.h"
+
+namespace dprof::import {
+namespace {
+
+/// Correlations of our own making start here, far above CUPTI's 32 bits.
+constexpr Correlation kFirstMadeCorrelation = Correlation{1} << 62;
+/// Real requests nest four deep. The limit keeps a malformed file from taking quadratic time.
+constexpr std::size_t kMaxRequestDepth = 16;
+
+/// Makes (correlation, graph_node) unique to the kernel, and keeps its tie to its launch.
+void single_out(Kernel& kernel, const CallSite* launch, std::uint64_t serial,
+                std::set<std::pair<Correlation, std::uint64_t>>& taken) {
+  if (launch == nullptr) {
+    kernel.correlation = kFirstMadeCorrelation + serial;
+    return;
+  }
+  if (launch->kind == CudaCallKind::kGraphLaunch && kernel.graph_node == 0) {
+    kernel.graph_node = kFirstMadeCorrelation;
+  }
+  while (!taken.emplace(kernel.correlation, kernel.graph_node).second) {
+    const auto last = std::prev(taken.upper_bound({kernel.correlation, UINT64_MAX}));
+    kernel.graph_node = std::max(last->second + 1, kFirstMadeCorrelation);
+  }
+}
+
+/// What `outer` knows and `inner` does not, if they are one call. A label can know more than NCCL,
+/// to which an all-to-all is a group of sends and receives.
+std::vector<Operation> refine(std::vector<Operation> inner, const Operation& outer) {
+  if (inner.empty()) {
+    return {outer};
+  }
+  if (is_point_to_point(inner[0].function) && !is_point_to_point(outer.function) &&
+      outer.function != Function::kUnknown) {
+    Operation whole = outer;
+    whole.communicator = inner[0].communicator;
+    if (whole.function == Function::kAllToAll && whole.bytes == kUnknown) {
+      whole.bytes = inner[0].bytes;
+    }
+    return {whole};
+  }
+  if (inner.size() == 1 && inner[0].function == outer.function &&
+      inner[0].communicator == CommunicatorId{}) {
+    inner[0].peer = inner[0].peer == kUnknown ? outer.peer : inner[0].peer;
+    inner[0].bytes = inner[0].bytes == kUnknown ? outer.bytes : inner[0].bytes;
+  }
+  return inner;
+}
+
+/// Grouped sends and receives without peers say no more than one kSendRecv does.
+void fold_anonymous_transfers(std::vector<Operation>& operations) {
+  const auto anonymous = [](const Operation& operation) {
+    return is_point_to_point(operation.function) && operation.peer == kUnknown;
+  };
+  if (operations.size() > 1 && std::all_of(operations.begin(), operations.end(), anonymous)) {
+    operations = {{.communicator = operations[0].communicator, .function = Function::kSendRecv}};
+  }
+}
+
+}  // namespace
+
+std::optional<Request> request_from_label(std::string_view name, LocalInterval interval,
+                                          ThreadId thread) {
+  if (!name.starts_with("nccl:")) {
+    return std::nullopt;
+  }
+  // Under emit_nvtx, PyTorch appends ", op_id = 7" and the like.
+  const std::string label(name.substr(0, name.find(',')));
+  Request request{.interval = interval, .thread = thread};
+  Operation& operation = request.operation;
+  operation.function = function_named(label);
+  operation.uneven = operation.function == Function::kAllToAll;
+  if (label == "nccl:coalesced") {
+    request.source = RequestSource::kGroupEnd;
+  } else if (operation.function == Function::kUnknown) {
+    return std::nullopt;
+  }
+  // "nccl:send 1->2" and "nccl:recv 2<-1"
+  std::sscanf(label.c_str(), "%*s %9d%*2[-<>]%9d", &request.position, &operation.peer);
+  return request;
+}
+
+OperationLinker::OperationLinker(std::vector<Request> requests, std::optional<int> rank) {
+  std::sort(requests.begin(), requests.end(), [](const Request& a, const Request& b) {
+    return std::tie(a.thread, a.interval.start, b.interval.end, a.source) <
+           std::tie(b.thread, b.interval.start, a.interval.end, b.source);
+  });
+  std::vector<std::size_t> open;
+  for (Request& request : requests) {
+    if (request.position != kUnknown && request.position != rank) {
+      request.operation.peer = kUnknown;
+    }
+    while (!open.empty() && (entries_[open.back()].request.thread != request.thread ||
+                             entries_[open.back()].request.interval.end < request.interval.end)) {
+      open.pop_back();
+    }
+    Entry& entry = entries_.emplace_back(Entry{.request = request});
+    if (!open.empty()) {
+      entry.parent = open.back();
+    }
+    if (open.size() < kMaxRequestDepth) {
+      open.push_back(entries_.size() - 1);
+    }
+  }
+}
+
+std::size_t OperationLinker::first_after(const CallSite& launch) const {
+  const auto after =
+      std::partition_point(entries_.begin(), entries_.end(), [&](const Entry& entry) {
+        return std::tie(entry.request.thread, entry.request.interval.start) <=
+               std::tie(launch.thread, launch.time);
+      });
+  return after - entries_.begin();
+}
+
+std::vector<std::size_t> OperationLinker::enclosing(const CallSite& launch) const {
+  std::vector<std::size_t> found;
+  const std::size_t after = first_after(launch);
+  if (after == 0 || entries_[after - 1].request.thread != launch.thread) {
+    return found;
+  }
+  for (std::optional<std::size_t> at = after - 1; at; at = entries_[*at].parent) {
+    if (launch.time <= entries_[*at].request.interval.end) {
+      found.push_back(*at);
+    }
+  }
+  return found;
+}
+
+void OperationLinker::note_launch(const CallSite& launch) {
+  for (const std::size_t index : enclosing(launch)) {
+    entries_[index].launched = true;
+  }
+}
+
+std::vector<Operation> OperationLinker::grouped_before(std::size_t group_end) const {
+  const Request& end = entries_[group_end].request;
+  std::vector<Operation> operations;
+  for (std::size_t at = group_end; at-- > 0 && entries_[at].request.thread == end.thread;) {
+    const Request& request = entries_[at].request;
+    if (entries_[at].launched && request.interval.end < end.interval.end) {
+      break;
+    }
+    if (!entries_[at].launched && request.source <= RequestSource::kLibrary) {
+      operations.push_back(request.operation);
+    }
+  }
+  std::reverse(operations.begin(), operations.end());
+  return operations;
+}
+
+std::vector<Operation> OperationLinker::requested(const CallSite& launch) {
+  std::vector<std::size_t> around = enclosing(launch);
+  std::stable_sort(around.begin(), around.end(), [&](std::size_t a, std::size_t b) {
+    return entries_[a].request.source < entries_[b].request.source;
+  });
+  std::vector<Operation> operations;
+  const auto group = std::find_if(around.begin(), around.end(), [&](std::size_t index) {
+    return entries_[index].request.source == RequestSource::kGroupEnd;
+  });
+  if (group != around.end() && entries_[around[0]].request.source > RequestSource::kLibrary) {
+    // NCCL launches a kernel for each communicator of a group, in the order of their first use.
+    auto [slot, is_new] = unlaunched_.try_emplace(*group);
+    std::vector<Operation>& left = slot->second;
+    if (is_new) {
+      left = grouped_before(*group);
+    }
+    const CommunicatorId first = left.empty() ? CommunicatorId{} : left[0].communicator;
+    const auto others = std::stable_partition(left.begin(), left.end(), [&](const Operation& each) {
+      return each.communicator == first;
+    });
+    operations.assign(left.begin(), others);
+    left.erase(left.begin(), others);
+  }
+  for (auto at = around.begin(); at != group; ++at) {
+    operations = refine(std::move(operations), entries_[*at].request.operation);
+  }
+  fold_anonymous_transfers(operations);
+  return operations;
+}
+
+std::vector<Operation> OperationLinker::link(
+    std::vector<CommunicationKernel>& kernels,
+    const std::unordered_map<Correlation, CallSite>& calls) {
+  const auto launch_of = [&](const Kernel& kernel) -> const CallSite* {
+    const auto found = calls.find(kernel.correlation);
+    return found == calls.end() ? nullptr : &found->second;
+  };
+  const auto order = [&](const Kernel& kernel) {
+    const CallSite* launch = launch_of(kernel);
+    return std::tuple(launch != nullptr ? launch->time : kernel.start, kernel.start, kernel.stream);
+  };
+  std::sort(kernels.begin(), kernels.end(),
+            [&](const auto& a, const auto& b) { return order(a.kernel) < order(b.kernel); });
+
+  std::vector<Operation> all;
+  std::set<std::pair<Correlation, std::uint64_t>> taken;
+  for (auto& [kernel, named, described] : kernels) {
+    const CallSite* launch = launch_of(kernel);
+    std::vector<Operation> operations;
+    if (described && described->function != Function::kUnknown) {
+      operations = {*described};
+    } else if (launch != nullptr && launch->kind == CudaCallKind::kLaunch) {
+      operations = requested(*launch);
+    }
+    if (operations.empty()) {
+      // The SendRecv kernel also runs all-to-alls, which its peers' labels may well call so.
+      const bool misleads = named == Function::kSendRecv && !entries_.empty() && launch == nullptr;
+      operations = {described.value_or(Operation{})};
+      operations[0].function = misleads ? Function::kUnknown : named;
+    }
+    single_out(kernel, launch, all.size(), taken);
+    for (Operation& operation : operations) {
+      operation.id = all.size() + 1;
+      operation.time = launch != nullptr ? launch->time : kernel.start;
+      operation.thread = launch != nullptr ? launch->thread : 0;
+      operation.correlation = kernel.correlation;
+      operation.graph_node = kernel.graph_node;
+      all.push_back(operation);
+    }
+  }
+  return all;
+}
+
+}  // namespace dprof::import
