@@ -1,0 +1,1 @@
+dprof_library(stream USES dprof_trace PRIVATE dprof_host)
