@@ -1,3 +1,5 @@
+#include "trace/storage/manifest.h"
+
 #include <fcntl.h>
 #include <fmt/core.h>
 
@@ -19,7 +21,9 @@ std::filesystem::path manifest_path(const std::filesystem::path& directory) {
   return directory / "manifest.json";
 }
 
-std::optional<Manifest> parse_manifest(const std::filesystem::path& directory) {
+}  // namespace
+
+std::optional<Manifest> storage::find_manifest(const std::filesystem::path& directory) {
   std::string text;
   storage::File(manifest_path(directory), O_RDONLY).read(0, kMaxManifestBytes, text);
   try {
@@ -32,8 +36,6 @@ std::optional<Manifest> parse_manifest(const std::filesystem::path& directory) {
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 void write_manifest(const std::filesystem::path& directory, const Manifest& manifest) {
   const nlohmann::json json = {{"format", "dprof"},
@@ -62,7 +64,7 @@ void write_manifest(const std::filesystem::path& directory, const Manifest& mani
 }
 
 Manifest read_manifest(const std::filesystem::path& directory) {
-  const auto manifest = parse_manifest(directory);
+  const auto manifest = storage::find_manifest(directory);
   if (!manifest) {
     throw InputError(manifest_path(directory).string() + " is missing or damaged");
   }
@@ -75,7 +77,7 @@ Manifest read_manifest(const std::filesystem::path& directory) {
 }
 
 bool is_run_directory(const std::filesystem::path& directory) {
-  if (parse_manifest(directory)) {
+  if (storage::find_manifest(directory)) {
     return true;
   }
   std::error_code error;

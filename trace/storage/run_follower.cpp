@@ -10,6 +10,7 @@
 #include "trace/quality.h"
 #include "trace/run_directory.h"
 #include "trace/storage/assemble.h"
+#include "trace/storage/manifest.h"
 #include "trace/storage/segment.h"
 
 namespace dprof {
@@ -113,25 +114,19 @@ std::uintmax_t total_bytes(const std::vector<fs::path>& segments) {
 void read_manifests(const std::vector<fs::path>& directories, Run& run) {
   std::optional<std::pair<fs::path, std::string>> first_job;
   for (const fs::path& directory : directories) {
-    try {
-      const Manifest manifest = read_manifest(directory);
-      run.name = run.name.empty() ? manifest.name : run.name;
-      if (manifest.job_id.empty()) {
-        continue;
-      }
-      if (first_job && first_job->second != manifest.job_id) {
-        throw UsageError(
-            fmt::format("{} and {} hold different jobs; give one at a time, or compare "
-                        "them with dprof diff",
-                        first_job->first.string(), directory.string()));
-      }
-      first_job.emplace(directory, manifest.job_id);
-    } catch (const UsageError& error) {
-      throw InputError(error.what());
-    } catch (const InputError& error) {
-      // The chunks carry their own version, so whatever is sound can be read without a manifest.
-      run.warnings.emplace_back(error.what());
+    if (!storage::find_manifest(directory)) {
+      // The chunks carry their own version, so whatever is sound can be read all the same.
+      run.warnings.push_back(directory.string() + ": its manifest.json is missing or damaged");
+      continue;
     }
+    const Manifest manifest = read_manifest(directory);
+    run.name = run.name.empty() ? manifest.name : run.name;
+    if (first_job && first_job->second != manifest.job_id) {
+      throw InputError(fmt::format(
+          "{} and {} hold different jobs; give one at a time, or compare them with dprof diff",
+          first_job->first.string(), directory.string()));
+    }
+    first_job.emplace(directory, manifest.job_id);
   }
   if (run.name.empty() && !directories.empty()) {
     run.name = fs::weakly_canonical(directories[0]).stem();

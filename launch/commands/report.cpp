@@ -1,0 +1,86 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "launch/cli/inputs.h"
+#include "report/formats.h"
+#include "report/web/html.h"
+
+namespace dprof::launch {
+namespace {
+
+/// Without --format, the output file's extension decides.
+std::string report_format(const Arguments& arguments) {
+  const std::string extension = std::filesystem::path(arguments.text("output")).extension();
+  if (!arguments.has("format") &&
+      (extension == ".json" || extension == ".csv" || extension == ".html")) {
+    return extension.substr(1);
+  }
+  return arguments.text("format");
+}
+
+int run_report(const Arguments& arguments) {
+  const std::string format = report_format(arguments);
+  const std::string path = arguments.text("output");
+  const analysis::Options options = analysis_options(arguments);
+  const Run run = open_inputs(arguments.operands, arguments);
+  if (format == "html") {
+    write_output(path, [&](std::ostream& out) { report::write_html(run, options, out); });
+    return 0;
+  }
+  analysis::Result result = analysis::analyse(run, options).result;
+  write_output(path, [&](std::ostream& out) {
+    if (format == "json") {
+      report::write_json(result, out);
+    } else if (format == "csv") {
+      report::write_csv(result, out);
+    } else {
+      report::Style style;
+      if (path.empty() || path == "-") {
+        style = report::Style::of_descriptor(STDOUT_FILENO);
+        // Opening the run has just printed these on the same screen.
+        std::erase_if(result.quality.warnings, [&](const std::string& warning) {
+          return std::count(run.warnings.begin(), run.warnings.end(), warning) != 0;
+        });
+      }
+      report::write_text(result, out, style,
+                         arguments.has("all") ? report::Detail::kAll : report::Detail::kOneScreen);
+    }
+  });
+  return 0;
+}
+
+}  // namespace
+
+Command report_command() {
+  return {
+      .name = "report",
+      .summary = "Say why steps are slow, who is to blame and what a fix would gain",
+      .description =
+          "Analyses a run. The report opens with its findings, each priced by replaying the run "
+          "without the fault, and goes on to compute, communication, overlap and waiting for each "
+          "iteration and rank.",
+      .operands = input_operands(),
+      .options = with_analysis_options({
+          {"--format",
+           "FORMAT",
+           "What to write; an output file's extension also decides.",
+           {"text", "json", "csv", "html"},
+           "text"},
+          {"-o,--output", "FILE", "Write to this file instead of standard output."},
+          {"--all", "", "In text, show every finding, iteration, rank and link, not one screen."},
+          {.flags = "--what-if",
+           .value_name = "CHANGE",
+           .help = "Price a change by replay.",
+           .repeatable = true},
+      }),
+      .examples = {{"dprof report train.dprof", "The findings and figures of a recorded run."},
+                   {"dprof report traces/ -o report.html",
+                    "One offline page from a folder of PyTorch profiler files."},
+                   {"dprof report train.dprof --format json --ranks 0-3 --iterations 5-9",
+                    "Some of the figures, for a script."}},
+      .run = run_report};
+}
+
+}  // namespace dprof::launch

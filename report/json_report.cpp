@@ -1,0 +1,253 @@
+#include <nlohmann/json.hpp>
+#include <ostream>
+
+#include "report/figure_names.h"
+#include "report/formats.h"
+#include "trace/names.h"
+
+// Unmeasured values become null, and typed handles their numbers.
+template <class Value>
+struct nlohmann::adl_serializer<std::optional<Value>> {
+  static void to_json(ordered_json& json, const std::optional<Value>& value) {
+    json = value ? ordered_json(*value) : ordered_json();
+  }
+};
+
+template <>
+struct nlohmann::adl_serializer<dprof::Rank> {
+  static void to_json(ordered_json& json, dprof::Rank rank) { json = rank.value; }
+};
+
+namespace dprof::report {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using namespace analysis;
+
+constexpr int kReportSchema = 1;
+
+Json text_or_null(const std::string& text) {
+  return text.empty() ? Json() : Json(text);
+}
+
+template <class Item, class Convert>
+Json array_of(const std::vector<Item>& items, Convert convert) {
+  Json array = Json::array();
+  for (const Item& item : items) {
+    array.push_back(convert(item));
+  }
+  return array;
+}
+
+Json with_figures(Json object, const Figures& figures) {
+  // Growing an ordered object copies its keys, and there is one for each rank and iteration.
+  auto& entries = object.get_ref<Json::object_t&>();
+  entries.reserve(entries.size() + kNamedFigures.size() + 1);
+  for (const NamedFigure& figure : kNamedFigures) {
+    entries.emplace_back(figure.name, figures.*figure.member);
+  }
+  entries.emplace_back("overlap_pct", figures.overlap_pct);
+  return object;
+}
+
+Json row_json(const Row& row) {
+  return {{"rank", row.rank},
+          {"device", row.device},
+          {"host", text_or_null(row.host)},
+          {"complete", row.complete},
+          {"overlap_is_upper_bound", row.overlap_is_upper_bound},
+          {"gpu_not_collected", text_or_null(row.gpu_not_collected)},
+          {"totals", with_figures(Json::object(), row.totals)}};
+}
+
+Json iteration_json(const Iteration& iteration, const Result& result) {
+  const AlignedTime origin = result.extent.start;
+  Json json = {{"index", iteration.index},
+               {"name", iteration.name},
+               {"duration_ns", iteration.interval.length()},
+               {"start_ns", iteration.interval.start - origin},
+               {"mean", with_figures(Json::object(), iteration.mean)}};
+  json["ranks"] = array_of(iteration.rows, [&](const RowIteration& part) {
+    const Row& row = result.rows[part.row];
+    return with_figures(
+        {{"rank", row.rank}, {"device", row.device}, {"start_ns", part.window.start - origin}},
+        part.figures);
+  });
+  json["critical_path"] = array_of(iteration.critical_path, [&](const PathSegment& segment) {
+    return Json{{"rank", segment.rank},
+                {"device", segment.device},
+                {"kind", path_kind_name(segment.kind)},
+                {"name", segment.name},
+                {"duration_ns", segment.interval.length()},
+                {"start_ns", segment.interval.start - origin}};
+  });
+  json["phases"] = array_of(iteration.phases, [](const Phase& phase) {
+    return Json{{"name", phase.name}, {"host_ns", phase.host_ns}, {"gpu_ns", phase.gpu_ns}};
+  });
+  return json;
+}
+
+Json clock_json(const ClockSummary& clock) {
+  return {{"host", text_or_null(clock.host)},    {"ranks", clock.ranks},
+          {"offset_ns", clock.offset_ns},        {"drift_ppm", clock.drift_ppm},
+          {"bound_ns", clock.bound_ns},          {"method", clocksync::to_string(clock.method)},
+          {"round_trip_ns", clock.round_trip_ns}};
+}
+
+Json operation_json(const OperationSummary& operation) {
+  return {{"communicator", text_or_null(operation.communicator)},
+          {"function", to_string(operation.function)},
+          {"bytes", operation.bytes},
+          {"count", operation.count},
+          {"bus_bandwidth_gbps", operation.bus_bandwidth_gbps},
+          {"communicator_size", operation.ranks},
+          {"median_transfer_ns", operation.median_transfer_ns}};
+}
+
+Json wait_json(const WaitEdge& edge, const Result& result) {
+  return {{"rank", result.rows[edge.waiter].rank},
+          {"device", result.rows[edge.waiter].device},
+          {"for_rank", result.rows[edge.awaited].rank},
+          {"for_device", result.rows[edge.awaited].device},
+          {"wait_ns", edge.wait_ns}};
+}
+
+Json link_json(const LinkSummary& link) {
+  return {{"host", link.host},
+          {"port", link.port},
+          {"kind", to_string(link.kind)},
+          {"tx_bytes", link.tx_bytes},
+          {"rx_bytes", link.rx_bytes},
+          {"errors", link.errors},
+          {"measured_at", link.measured_at},
+          {"remote", text_or_null(link.remote)},
+          {"up", link.up},
+          {"tx_packets", link.tx_packets},
+          {"rx_packets", link.rx_packets},
+          {"mean_packet_bytes", link.mean_packet_bytes},
+          {"drops", link.drops},
+          {"retransmits", link.retransmits},
+          {"congestion_events", link.congestion_events},
+          {"line_bytes_per_s", link.line_bytes_per_s},
+          {"peak_bytes_per_s", link.peak_bytes_per_s},
+          {"peak_line_rate_pct", link.peak_line_rate_pct}};
+}
+
+Json gpu_json(const GpuSummary& gpu) {
+  return {{"host", gpu.host},
+          {"port", gpu.port},
+          {"ranks", gpu.ranks},
+          {"busy_pct", gpu.busy_pct},
+          {"sm_active_pct", gpu.sm_active_pct},
+          {"tensor_active_pct", gpu.tensor_active_pct},
+          {"memory_active_pct", gpu.memory_active_pct},
+          {"sm_clock_mhz", gpu.sm_clock_mhz},
+          {"peak_memory_bytes", gpu.peak_memory_bytes},
+          {"throttled_pct", gpu.throttled_pct},
+          {"throttle_reasons", gpu.throttle_reasons}};
+}
+
+Json traffic_json(const PeerTraffic& traffic) {
+  return {{"sender", traffic.sender},
+          {"receiver", traffic.receiver},
+          {"transfers", traffic.transfers},
+          {"bytes", traffic.bytes},
+          {"bandwidth_gbps", traffic.bandwidth_gbps},
+          {"peer_wait_ns", traffic.peer_wait_ns}};
+}
+
+Json finding_json(const Finding& finding, AlignedTime origin) {
+  const auto& example = finding.example;
+  return {{"kind", finding.kind},
+          {"ranks", finding.ranks},
+          {"cause", text_or_null(finding.cause)},
+          {"iterations", finding.iterations},
+          {"gain_ns", finding.gain_ns},
+          {"gain_pct", finding.gain_pct},
+          {"message", finding.message},
+          {"advice", finding.advice},
+          {"evidence", finding.evidence},
+          {"example_start_ns", example ? Json(example->start - origin) : Json()},
+          {"example_end_ns", example ? Json(example->end - origin) : Json()}};
+}
+
+Json quality_json(const Quality& quality) {
+  Json json = {{"events", quality.events},
+               {"lost_events", quality.lost_events},
+               {"missing_ranks", quality.missing_ranks},
+               {"replay_error_pct", quality.replay_error_pct},
+               {"warnings", quality.warnings}};
+  json["unavailable"] = array_of(quality.unavailable, [](const UnavailableSource& source) {
+    return Json{{"source", source.source}, {"reason", source.reason}};
+  });
+  for (const auto& [name, count] : quality.counters) {
+    json.emplace(name, count);
+  }
+  return json;
+}
+
+/// Writes the top-level object a piece at a time, with an array's items on a line each, so that a
+/// large report is never in memory whole and a small one is easy to read.
+class ReportStream {
+ public:
+  explicit ReportStream(std::ostream& out) : out_(out) { out_ << "{\"schema\":" << kReportSchema; }
+
+  void value(const char* key, const Json& json) { out_ << ",\n\"" << key << "\":" << dump(json); }
+
+  template <class Item, class Convert>
+  void array(const char* key, const std::vector<Item>& items, Convert convert) {
+    out_ << ",\n\"" << key << "\":[";
+    for (const Item& item : items) {
+      out_ << (&item == items.data() ? "\n " : ",\n ") << dump(convert(item));
+    }
+    out_ << "]";
+  }
+
+  void close() { out_ << "}\n"; }
+
+ private:
+  static std::string dump(const Json& json) {
+    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  }
+
+  std::ostream& out_;
+};
+
+}  // namespace
+
+void write_json(const Result& result, std::ostream& out) {
+  ReportStream report(out);
+  report.value("name", result.name);
+  report.value("duration_ns", result.extent.length());
+  report.value("iteration_source", text_or_null(result.iteration_source));
+  report.value("median_iteration_ns", result.median_iteration_ns);
+  report.value("typical", with_figures(Json::object(), result.typical));
+  report.array("findings", result.findings,
+               [&](const Finding& finding) { return finding_json(finding, result.extent.start); });
+  report.array("what_ifs", result.what_ifs, [](const WhatIfAnswer& answer) {
+    return Json{
+        {"question", answer.question}, {"gain_ns", answer.gain_ns}, {"gain_pct", answer.gain_pct}};
+  });
+  report.array("ranks", result.rows, row_json);
+  report.array("iterations", result.iterations,
+               [&](const Iteration& iteration) { return iteration_json(iteration, result); });
+  report.array("clocks", result.clocks, clock_json);
+  report.value("collectives", {{"matched", result.collectives.matched},
+                               {"partial", result.collectives.partial},
+                               {"unmatched", result.collectives.unmatched}});
+  report.array("operations", result.operations, operation_json);
+  report.array("waits", result.waits,
+               [&](const WaitEdge& edge) { return wait_json(edge, result); });
+  report.array("links", result.fabric.links, link_json);
+  report.array("gpus", result.fabric.gpus, gpu_json);
+  report.array("traffic", result.fabric.traffic, traffic_json);
+  report.array("transfer_sizes", result.fabric.transfer_sizes,
+               [](const TransferSizeBucket& bucket) {
+                 return Json{{"up_to_bytes", bucket.up_to_bytes}, {"transfers", bucket.transfers}};
+               });
+  report.value("slow_peer", result.fabric.slow_peer);
+  report.value("quality", quality_json(result.quality));
+  report.close();
+}
+
+}  // namespace dprof::report

@@ -1,0 +1,75 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "report/text/sections.h"
+#include "report/text/wrap.h"
+#include "trace/units.h"
+
+namespace dprof::report {
+namespace {
+
+constexpr std::size_t kFindingsShown = 3;
+constexpr std::size_t kEvidenceShown = 2;
+
+std::string finding_title(const Page& page, const analysis::Finding& finding) {
+  std::string kind = finding.kind;
+  std::replace(kind.begin(), kind.end(), '_', ' ');
+  const bool stops_the_job = finding.kind == "hang" || finding.kind == "mismatch";
+  std::string title = page.style.paint(stops_the_job ? Colour::kRed : Colour::kYellow, kind);
+  if (finding.gain_ns) {
+    const std::string share = finding.gain_pct ? " (" + percent_cell(finding.gain_pct) + ")" : "";
+    title +=
+        page.style.paint(Colour::kGreen, ", gain " + format_duration(*finding.gain_ns) + share);
+  }
+  return title;
+}
+
+/// On one screen, only the first finding has room for its evidence.
+std::string finding_text(const Page& page, const analysis::Finding& finding, std::size_t number) {
+  const std::size_t columns = page.style.columns;
+  const std::string label = fmt::format("{}. ", number);
+  const std::string indent(label.size(), ' ');
+  std::string text = label + finding_title(page, finding) + "\n";
+  text += wrap(printable(finding.message), columns, indent);
+  const std::size_t shown =
+      std::min(finding.evidence.size(), page.room_for(number == 1 ? kEvidenceShown : 0));
+  for (std::size_t i = 0; i < shown; ++i) {
+    text += wrap(printable(finding.evidence[i]), columns, indent + "- ");
+  }
+  if (!finding.advice.empty()) {
+    text += wrap(printable(finding.advice), columns,
+                 indent + page.style.paint(Colour::kCyan, "Fix:") + " ");
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string findings_section(const Page& page) {
+  const auto& findings = page.result.findings;
+  std::string text;
+  for (const analysis::WhatIfAnswer& answer : page.result.what_ifs) {
+    text += wrap(fmt::format("{}: {} {} ({})", printable(answer.question),
+                             answer.gain_ns < 0 ? "costs" : "saves",
+                             format_duration(std::abs(answer.gain_ns)),
+                             percent_cell(std::abs(answer.gain_pct))),
+                 page.style.columns, page.style.paint(Colour::kBold, "What if") + " ");
+  }
+  text += text.empty() ? "" : "\n";
+  if (findings.empty()) {
+    return text + "No findings: no rank, link or pattern in this trace stands out.\n";
+  }
+  const std::size_t shown = std::min(findings.size(), page.room_for(kFindingsShown));
+  for (std::size_t i = 0; i < shown; ++i) {
+    text += finding_text(page, findings[i], i + 1);
+  }
+  if (shown < findings.size()) {
+    text += page.style.paint(Colour::kDim, counted(findings.size() - shown, "smaller finding") +
+                                               ", and all evidence: --all") +
+            "\n";
+  }
+  return text;
+}
+
+}  // namespace dprof::report

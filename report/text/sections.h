@@ -1,0 +1,41 @@
+// The parts of the text report. Each is some whole lines, or "" if it has nothing to say.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "analysis/result.h"
+#include "report/formats.h"
+
+namespace dprof::report {
+
+struct Page {
+  const analysis::Result& result;
+  Style style;
+  Detail detail = Detail::kOneScreen;
+
+  /// How many of something to show: `on_one_screen`, unless everything was asked for.
+  std::size_t room_for(std::size_t on_one_screen) const {
+    return detail == Detail::kAll ? SIZE_MAX : on_one_screen;
+  }
+};
+
+std::string headline_section(const Page& page);
+std::string findings_section(const Page& page);
+std::string iterations_section(const Page& page);
+std::string ranks_section(const Page& page);
+std::string path_section(const Page& page);
+std::string operations_section(const Page& page);
+std::string hardware_section(const Page& page);
+std::string quality_section(const Page& page);
+
+// Cells and phrases that the sections share. What was not measured is "-".
+std::string duration_cell(std::optional<Nanos> ns);
+std::string percent_cell(std::optional<double> percent);
+std::string bytes_cell(std::optional<std::int64_t> bytes);
+/// "1 rank", "1,024 ranks"
+std::string counted(std::size_t count, const std::string& noun);
+/// A bold title, a dim remark and a newline.
+std::string heading(const Page& page, const std::string& title, const std::string& remark = "");
+
+}  // namespace dprof::report

@@ -1,0 +1,72 @@
+#include <fmt/core.h>
+
+#include <ostream>
+#include <set>
+
+#include "report/text/sections.h"
+#include "report/text/wrap.h"
+#include "trace/units.h"
+
+namespace dprof::report {
+
+std::string duration_cell(std::optional<Nanos> ns) {
+  if (!ns) {
+    return "-";
+  }
+  return *ns == 0 ? "0" : format_duration(*ns);
+}
+
+std::string percent_cell(std::optional<double> percent) {
+  return percent ? fmt::format("{:.1f}%", *percent) : "-";
+}
+
+std::string bytes_cell(std::optional<std::int64_t> bytes) {
+  return bytes ? format_bytes(*bytes) : "-";
+}
+
+std::string counted(std::size_t count, const std::string& noun) {
+  return format_count(static_cast<std::int64_t>(count)) + " " + noun + (count == 1 ? "" : "s");
+}
+
+std::string heading(const Page& page, const std::string& title, const std::string& remark) {
+  const std::string bold = page.style.paint(Colour::kBold, title);
+  if (remark.empty()) {
+    return bold + "\n";
+  }
+  return wrap(page.style.paint(Colour::kDim, remark), page.style.columns, bold + "  ");
+}
+
+std::string headline_section(const Page& page) {
+  const analysis::Result& result = page.result;
+  std::set<Rank> ranks;
+  std::set<std::string> hosts;
+  for (const analysis::Row& row : result.rows) {
+    ranks.insert(row.rank);
+    hosts.insert(row.host);
+  }
+  std::string text = counted(ranks.size(), "rank");
+  if (!hosts.contains("")) {
+    text += " on " + counted(hosts.size(), "host");
+  }
+  if (result.median_iteration_ns) {
+    text += fmt::format(", {} of {} (median)", counted(result.iterations.size(), "iteration"),
+                        format_duration(*result.median_iteration_ns));
+  } else {
+    text += ", " + format_duration(result.extent.length());
+  }
+  const std::string name = ellipsised(printable(result.name), page.style.columns / 3);
+  return wrap(text, page.style.columns, page.style.paint(Colour::kBold, name + ":") + " ");
+}
+
+void write_text(const analysis::Result& result, std::ostream& out, const Style& style,
+                Detail detail) {
+  const Page page{result, style, detail};
+  out << headline_section(page);
+  for (const auto section : {findings_section, iterations_section, ranks_section, path_section,
+                             operations_section, hardware_section, quality_section}) {
+    const std::string text = section(page);
+    out << (text.empty() ? "" : "\n") << text;
+  }
+}
+
+}  // namespace dprof::report

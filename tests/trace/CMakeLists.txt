@@ -1,0 +1,1 @@
+dprof_test(trace USES dprof_trace dprof_clocksync)
