@@ -57,6 +57,9 @@ class ChunkEncoder {
   ChunkEncoder& operator=(ChunkEncoder&& other) noexcept;
   ~ChunkEncoder();
 
+  /// For a process that learns its rank after its first chunk.
+  void set_rank(std::int32_t rank);
+
   /// Facts first, then probes, then events, in as many chunks as the limits require. Stores only
   /// the texts that the rows name. Rows in time order compress best.
   std::vector<std::string> encode(const Batch& batch);

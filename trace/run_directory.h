@@ -63,10 +63,18 @@ std::uint64_t for_each_chunk(
 /// gaps are counted in the run's `quality`. Throws InputError if nothing can be read.
 Run open_run_directories(const std::vector<std::filesystem::path>& directories);
 
+/// Which part of a run to follow. Loss is counted only when all of it is.
+struct RunPart {
+  std::function<bool(const std::filesystem::path&)> has_segment{};  ///< Null for all segments.
+  /// Older ones are forgotten, so that memory stays bounded however long the job runs.
+  std::size_t newest_blocks = SIZE_MAX;  ///< Shared out among the processes.
+  std::size_t newest_probes = SIZE_MAX;  ///< For each process.
+};
+
 /// Follows growing directories, reading each chunk's header only once. Not thread-safe.
 class RunFollower {
  public:
-  explicit RunFollower(std::vector<std::filesystem::path> directories);
+  explicit RunFollower(std::vector<std::filesystem::path> directories, RunPart part = {});
   ~RunFollower();
   /// The run as it stands now. It does not depend on the follower.
   Run snapshot();

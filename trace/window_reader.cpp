@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_map>
 
 #include "trace/tables.h"
 
@@ -50,6 +51,28 @@ void drop_outside(std::vector<Row>& rows, std::size_t from, LocalInterval within
            (end_of(row) <= within.start && start_of(row) < within.start);
   };
   rows.erase(std::remove_if(rows.begin() + from, rows.end(), outside), rows.end());
+}
+
+void drop_superseded(std::vector<Operation>& operations) {
+  std::unordered_map<std::uint64_t, std::size_t> kept_at;  // By id, among those of one time.
+  std::size_t kept = 0;
+  for (const Operation& operation : operations) {
+    if (kept == 0 || operations[kept - 1].time != operation.time) {
+      if (!kept_at.empty()) {
+        kept_at = {};
+      }
+      operations[kept++] = operation;
+      continue;
+    }
+    kept_at.try_emplace(operations[kept - 1].id, kept - 1);
+    const auto twin = kept_at.find(operation.id);
+    if (twin == kept_at.end() || operation.id == 0) {
+      operations[kept++] = operation;
+    } else if (operations[twin->second].correlation == 0) {
+      operations[twin->second] = operation;
+    }
+  }
+  operations.resize(kept);
 }
 
 }  // namespace
@@ -123,6 +146,7 @@ WindowReader::~WindowReader() = default;
 const Batch* WindowReader::next() {
   while (state_->next_block < state_->blocks.size()) {
     state_->advance();
+    drop_superseded(state_->window.operations);
     if (state_->window.event_count() != 0) {
       return &state_->window;
     }

@@ -9,6 +9,9 @@ namespace dprof {
 
 /// Successive windows partition the events by start time. Within a window every table is sorted by
 /// start, then longest first, then as written. Memory follows the window, not the process.
+///
+/// A call that blocks inside NCCL is recorded at once with no correlation, and again in full if it
+/// ever launches. Of such Operations, with equal time and id, just the complete one is given.
 class WindowReader {
  public:
   /// With `within`, gives just the events that touch that interval. `process` must outlive it.

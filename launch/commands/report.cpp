@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -6,6 +7,7 @@
 #include "launch/cli/inputs.h"
 #include "report/formats.h"
 #include "report/web/html.h"
+#include "trace/errors.h"
 
 namespace dprof::launch {
 namespace {
@@ -20,6 +22,15 @@ std::string report_format(const Arguments& arguments) {
   return arguments.text("format");
 }
 
+/// A full disk must not also cost the user the report on the screen.
+void save_text(const analysis::Result& result, const std::string& path) {
+  try {
+    write_output(path, [&](std::ostream& out) { report::write_text(result, out); });
+  } catch (const InputError& error) {
+    fmt::print(stderr, "dprof: warning: {}\n", printable(error.what()));
+  }
+}
+
 int run_report(const Arguments& arguments) {
   const std::string format = report_format(arguments);
   const std::string path = arguments.text("output");
@@ -30,6 +41,9 @@ int run_report(const Arguments& arguments) {
     return 0;
   }
   analysis::Result result = analysis::analyse(run, options).result;
+  if (arguments.has("save")) {
+    save_text(result, arguments.text("save"));
+  }
   write_output(path, [&](std::ostream& out) {
     if (format == "json") {
       report::write_json(result, out);
@@ -69,6 +83,7 @@ Command report_command() {
            {"text", "json", "csv", "html"},
            "text"},
           {"-o,--output", "FILE", "Write to this file instead of standard output."},
+          {"--save", "FILE", "Also write the plain text report to this file."},
           {"--all", "", "In text, show every finding, iteration, rank and link, not one screen."},
           {.flags = "--what-if",
            .value_name = "CHANGE",

@@ -45,5 +45,17 @@ TEST(WindowReader, GivesJustTheEventsThatTouchAnIntervalAfterAShift) {
   EXPECT_EQ(some.kernels[0].start.ns, 1010);
 }
 
+TEST(WindowReader, ReplacesAProvisionalOperationWithItsCompleteRow) {
+  RunBuilder builder;
+  Batch batch;
+  batch.operations = {{.time = {5}, .id = 1}, {.time = {5}, .id = 2}};
+  builder.add({1}, batch);
+  batch.operations = {{.time = {5}, .id = 1, .correlation = 9}};
+  builder.add({1}, batch);
+  const Batch all = read_events(builder.finish("").processes.at(0));
+  ASSERT_EQ(all.operations.size(), 2U);
+  EXPECT_EQ(all.operations[0].correlation, 9U);
+}
+
 }  // namespace
 }  // namespace dprof::test

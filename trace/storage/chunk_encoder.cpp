@@ -277,6 +277,10 @@ ChunkEncoder::ChunkEncoder(ChunkEncoder&& other) noexcept = default;
 ChunkEncoder& ChunkEncoder::operator=(ChunkEncoder&& other) noexcept = default;
 ChunkEncoder::~ChunkEncoder() = default;
 
+void ChunkEncoder::set_rank(std::int32_t rank) {
+  state_->next.rank = rank;
+}
+
 std::vector<std::string> ChunkEncoder::encode(const Batch& batch) {
   std::vector<std::string> chunks;
   for (const Part part : {Part::kFacts, Part::kProbes, Part::kEvents, Part::kEndings}) {

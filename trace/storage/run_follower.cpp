@@ -137,12 +137,16 @@ void read_manifests(const std::vector<fs::path>& directories, Run& run) {
 
 struct RunFollower::State {
   std::vector<fs::path> directories;
+  RunPart part;
   std::map<fs::path, FollowedSegment> segments;
   std::map<ProcessId, FollowedProcess> processes;
   std::uint64_t undecodable_bytes = 0;
 
   void catch_up() {
-    const auto listed = segments_in_reading_order(directories);
+    auto listed = segments_in_reading_order(directories);
+    if (part.has_segment) {
+      std::erase_if(listed, std::not_fn(part.has_segment));
+    }
     forget_all_but(listed);
     const bool check_events = total_bytes(listed) <= kCheckedRunBytes;
     for (const fs::path& path : listed) {
@@ -153,7 +157,16 @@ struct RunFollower::State {
         undecodable_bytes += decode_chunk(chunk, process.facts) ? 0 : chunk.size();
       }
       process.new_facts.clear();
+      forget_oldest(process);
     }
+  }
+
+  void forget_oldest(FollowedProcess& process) const {
+    while (process.blocks.size() > part.newest_blocks / processes.size() + 1) {
+      process.blocks.erase(process.blocks.begin());
+    }
+    auto& probes = process.facts.probes;
+    probes.erase(probes.begin(), probes.end() - std::min(probes.size(), part.newest_probes));
   }
 
   void forget_all_but(const std::vector<fs::path>& listed) {
@@ -215,8 +228,10 @@ struct RunFollower::State {
   }
 };
 
-RunFollower::RunFollower(std::vector<fs::path> directories) : state_(std::make_unique<State>()) {
+RunFollower::RunFollower(std::vector<fs::path> directories, RunPart part)
+    : state_(std::make_unique<State>()) {
   state_->directories = std::move(directories);
+  state_->part = std::move(part);
 }
 
 RunFollower::~RunFollower() = default;
@@ -244,7 +259,7 @@ Run RunFollower::snapshot() {
   const auto evicted = run.quality.find(std::string(kEvictedEvents));
   const std::int64_t lost =
       static_cast<std::int64_t>(absent) - (evicted == run.quality.end() ? 0 : evicted->second);
-  if (lost > 0) {
+  if (lost > 0 && !state_->part.has_segment && state_->part.newest_blocks == SIZE_MAX) {
     run.quality[std::string(kLostEvents)] += lost;
     run.warnings.push_back(fmt::format(
         "{} events are in chunks that are missing or damaged; if any stayed on their hosts, add "
