@@ -1,4 +1,4 @@
-dprof_library(cli FOLDERS cli USES dprof_analysis dprof_import dprof_report PRIVATE CLI11::CLI11)
+dprof_library(cli FOLDERS cli USES dprof_analysis dprof_live dprof_import dprof_report PRIVATE CLI11::CLI11)
 set_property(SOURCE cli/help.cpp PROPERTY COMPILE_DEFINITIONS DPROF_VERSION="${PROJECT_VERSION}")
 
 # SCAFFOLD: commands/NAME.cpp defines `Command dprof::launch::NAME_command()`.
@@ -16,6 +16,6 @@ dprof_program(dprof SOURCES dprof_main.cpp ${command_files} ${CMAKE_CURRENT_BINA
   USES dprof_cli dprof_aggregator nlohmann_json::nlohmann_json)
 
 dprof_add_folders()
-foreach(name perfetto timeline web tables live wrap host stream doctor)
+foreach(name perfetto timeline web tables top graph wrap host stream doctor)
   target_link_libraries(dprof PRIVATE $<TARGET_NAME_IF_EXISTS:dprof_${name}>)
 endforeach()

@@ -1,17 +1,9 @@
-#include <nlohmann/json.hpp>
 #include <ostream>
 
 #include "report/figure_names.h"
 #include "report/formats.h"
 #include "trace/names.h"
-
-// Unmeasured values become null, and typed handles their numbers.
-template <class Value>
-struct nlohmann::adl_serializer<std::optional<Value>> {
-  static void to_json(ordered_json& json, const std::optional<Value>& value) {
-    json = value ? ordered_json(*value) : ordered_json();
-  }
-};
+#include "trace/optional_json.h"
 
 template <>
 struct nlohmann::adl_serializer<dprof::Rank> {

@@ -16,6 +16,7 @@ struct Option {
   std::vector<std::string> choices{};
   std::string default_value{};
   bool repeatable = false;
+  bool hidden = false;  ///< Accepted, but not shown in the help or offered for completion.
 
   std::string name() const;
 };

@@ -97,7 +97,7 @@ std::string help_text(const Command& command, const std::string& program) {
     text += help_entry(command.operands.name, command.operands.help);
   }
   for (const Option& option : command.options) {
-    text += help_entry(option_synopsis(option), option_description(option));
+    text += option.hidden ? "" : help_entry(option_synopsis(option), option_description(option));
   }
   text += help_entry("-h, --help", "Show this help.");
   text += command.examples.empty() ? "" : "\nExamples:\n";

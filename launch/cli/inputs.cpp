@@ -63,6 +63,16 @@ Operands input_operands() {
           1, kAnyNumber};
 }
 
+Option iteration_option() {
+  return {"--iteration", "NAME", "The range that marks an iteration, if not the detected one."};
+}
+
+Option hang_timeout_option() {
+  return {"--hang-timeout", "TIME",
+          "Call an operation hung after this long, instead of after 5 s or ten median steps, "
+          "whichever is longer."};
+}
+
 std::vector<Option> with_input_options(std::vector<Option> own) {
   own.push_back({.flags = "--assign-ranks",
                  .value_name = "FILE=RANK",
@@ -74,13 +84,9 @@ std::vector<Option> with_input_options(std::vector<Option> own) {
 std::vector<Option> with_analysis_options(std::vector<Option> own) {
   own.push_back({"--ranks", "LIST", "Show only these ranks, such as 0-3,7."});
   own.push_back({"--iterations", "LIST", "Show only these iterations, counted from 0: 5-9."});
-  own.push_back(
-      {"--iteration", "NAME", "The range that marks an iteration, if not the detected one."});
+  own.push_back(iteration_option());
   own.push_back({"--comm-pattern", "REGEX", "Count kernels whose names match as communication."});
-  own.push_back(
-      {"--hang-timeout", "TIME",
-       "Call an operation hung after this long, instead of after 5 s or ten median steps, "
-       "whichever is longer."});
+  own.push_back(hang_timeout_option());
   return with_input_options(std::move(own));
 }
 

@@ -13,6 +13,8 @@ namespace dprof::launch {
 
 /// INPUT...
 Operands input_operands();
+Option iteration_option();
+Option hang_timeout_option();
 /// `own`, followed by the options that `open_inputs` reads.
 std::vector<Option> with_input_options(std::vector<Option> own);
 /// `own`, followed by the options that `open_inputs` and `analysis_options` read.

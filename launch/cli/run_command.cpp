@@ -50,7 +50,9 @@ std::string value_of(const Option& option, const std::string& parsed,
                                 const std::string& word) {
   std::vector<std::string> known;
   for (const Option& option : command.options) {
-    known.push_back("--" + option.name());
+    if (!option.hidden) {
+      known.push_back("--" + option.name());
+    }
   }
   const std::string flag = word.substr(0, word.find('='));
   throw UsageError(fmt::format("unknown option {}.{} '{} --help' lists the options.", flag,

@@ -1,0 +1,256 @@
+// Watches one job. It shares a host with ranks, so each kind of work has a small share of a core.
+#include <algorithm>
+#include <chrono>
+#include <set>
+
+#include "aggregator/live/options.h"
+#include "aggregator/live/prometheus.h"
+#include "aggregator/live/size_limit.h"
+#include "aggregator/live/status.h"
+#include "trace/errors.h"
+
+#if __has_include("analysis/progress/check.h")  // SCAFFOLD
+#include "analysis/progress/check.h"
+#else
+namespace dprof::analysis {
+static std::vector<Finding> check_progress(const Run&, const Options&) {
+  return {};
+}
+}  // namespace dprof::analysis
+#endif
+
+namespace dprof::aggregator {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Short enough that a new fault soon stands out, long enough to tell it from jitter.
+constexpr Nanos kStatusWindow = 3 * kSecond;
+constexpr Nanos kStepsInStatusWindow = 8;
+constexpr Nanos kAnyAge = INT64_MAX;
+constexpr std::size_t kEventsPerRank = 20'000;
+constexpr std::size_t kMostEvents = 2'000'000;
+constexpr std::size_t kFollowedBlocks = 100'000;
+constexpr std::size_t kFollowedProbes = 2'000;
+
+/// Spaces out a piece of work so that it takes no more than one part in `parts` of a core.
+class Pace {
+ public:
+  Pace(std::chrono::milliseconds shortest, int parts) : shortest_(shortest), parts_(parts) {}
+
+  bool is_due() const { return Clock::now() >= next_; }
+
+  template <class Work>
+  void run(Work work) {
+    const auto start = Clock::now();
+    const auto cpu_before = thread_cpu_time();
+    next_ = start + shortest_;
+    work();
+    next_ = std::max(next_, start + parts_ * (thread_cpu_time() - cpu_before));
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  static Clock::duration thread_cpu_time() {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  }
+
+  Clock::duration shortest_;
+  int parts_;
+  Clock::time_point next_;
+};
+
+/// Keeps the same last stretch of every process: at most `length`, and less if the ranks' events in
+/// it are too many to analyse.
+Run last_stretch(Run run, Nanos length) {
+  std::map<std::string, LocalTime> now;
+  std::vector<std::pair<Nanos, std::size_t>> events_by_age;
+  for (const Process& process : run.processes) {
+    if (const auto extent = process.extent()) {
+      LocalTime& latest = now.try_emplace(process.clock, extent->end).first->second;
+      latest = std::max(latest, extent->end);
+    }
+  }
+  for (const Process& process : run.processes) {
+    for (const auto& block : process.blocks) {
+      events_by_age.emplace_back(now[process.clock] - block->last(),
+                                 process.rank ? block->events() : 0);
+    }
+  }
+  std::sort(events_by_age.begin(), events_by_age.end());
+  const std::size_t budget = std::min(kMostEvents, kEventsPerRank * run.ranks().size());
+  std::size_t events = 0;
+  for (const auto& [age, count] : events_by_age) {
+    events += count;
+    // Ranks deliver at different moments, so a shorter stretch would leave some of them out.
+    if (events > budget && age > kSecond) {
+      length = std::min(length, age);
+      break;
+    }
+  }
+  for (Process& process : run.processes) {
+    std::erase_if(process.blocks,
+                  [&](const auto& block) { return now[process.clock] - block->last() > length; });
+  }
+  return run;
+}
+
+std::string state_of(const Run& run, Rank rank, const std::vector<ProcessId>& connected) {
+  bool all_ended = true;
+  for (const Process* process : run.processes_of(rank)) {
+    if (!process->ending && std::binary_search(connected.begin(), connected.end(), process->id)) {
+      return "running";
+    }
+    all_ended = all_ended && process->ending;
+  }
+  return all_ended ? "ended" : "lost";
+}
+
+analysis::Options analysis_options_of(const LiveOptions& live) {
+  analysis::Options options;
+  options.iteration_range = live.iteration_range;
+  options.hang_timeout_ns = live.hang_timeout_ns;
+  options.threads = 1;
+  return options;
+}
+
+class LiveObserver : public JobObserver {
+ public:
+  LiveObserver(const fs::path& directory, const LiveOptions& live,
+               std::shared_ptr<MetricsServer> metrics)
+      : run_label_(fs::weakly_canonical(directory).filename()),
+        options_(analysis_options_of(live)),
+        limit_(directory, live.max_bytes, options_),
+        follower_({directory}, {std::not_fn(is_summary_segment), kFollowedBlocks, kFollowedProbes}),
+        metrics_(std::move(metrics)) {}
+
+  ~LiveObserver() override {
+    if (metrics_) {
+      metrics_->withdraw(run_label_);
+    }
+  }
+
+  std::size_t segment_bytes() const override { return limit_.segment_bytes(); }
+
+  JobActions update(const JobState& state) override {
+    JobActions actions{.notices = limit_.enforce(state.closed_segments)};
+    if (metrics_ && !metrics_->problem().empty()) {
+      actions.notices.push_back(std::exchange(metrics_, nullptr)->problem());
+    }
+    if (state.is_last) {
+      return actions;
+    }
+    // A shard sees only some members of a communicator, and would take the others for absent.
+    if (!state.is_shard && hang_pace_.is_due()) {
+      hang_pace_.run([&] { watch_for_hangs(actions.notices); });
+    }
+    Pace& pace = state.status_requested ? top_pace_ : metrics_pace_;
+    if ((state.status_requested || metrics_) && pace.is_due()) {
+      pace.run([&] { refresh_status(state); });
+      actions.status = status_to_json(status_);
+    }
+    return actions;
+  }
+
+ private:
+  void watch_for_hangs(std::vector<std::string>& notices) {
+    const bool was_stuck = !stuck_.empty();
+    const Run run = last_stretch(follower_.snapshot(), kAnyAge);
+    stuck_ = run.ranks().empty() ? std::vector<analysis::Finding>()
+                                 : analysis::check_progress(run, options_);
+    for (const analysis::Finding& finding : stuck_) {
+      if (announced_.emplace(finding.kind, finding.ranks).second) {
+        notices.push_back(finding.kind + ": " + finding.message);
+      }
+    }
+    if (was_stuck && stuck_.empty()) {
+      announced_.clear();
+    }
+  }
+
+  /// Widens the window until it holds enough iterations, or all that there is.
+  std::optional<analysis::Result> analyse_recent(const Run& run) const {
+    std::optional<analysis::Result> result;
+    const Nanos usual = std::max(kStatusWindow, kStepsInStatusWindow * status_.step_ns.value_or(0));
+    for (const Nanos length : {usual, kAnyAge}) {
+      try {
+        result = analysis::analyse(last_stretch(run, length), options_).result;
+      } catch (const UsageError&) {
+        continue;  // The range that --iteration names has not come yet.
+      } catch (const InputError&) {
+        continue;  // Nor has any rank.
+      }
+      if (result->median_iteration_ns && (result->typical.comm_ns || !status_.ranks.empty())) {
+        break;
+      }
+    }
+    return result;
+  }
+
+  void refresh_status(const JobState& state) {
+    const Run run = follower_.snapshot();
+    if (auto recent = analyse_recent(run)) {
+      // The hang watch looks further back than the status does.
+      std::erase_if(recent->findings, [](const analysis::Finding& finding) {
+        return finding.kind == "hang" || finding.kind == "mismatch";
+      });
+      recent->findings.insert(recent->findings.begin(), stuck_.begin(), stuck_.end());
+      status_ = summarise_status(*recent, status_);
+    }
+    status_.name = run.name;
+    status_.stored_bytes = limit_.stored_bytes();
+    status_.is_shard = state.is_shard;
+    for (RankStatus& rank : status_.ranks) {
+      rank.state = state_of(run, Rank{rank.rank}, state.connected);
+    }
+    if (metrics_) {
+      metrics_->publish(run_label_, status_);
+    }
+  }
+
+  std::string run_label_;
+  analysis::Options options_;
+  SizeLimit limit_;
+  RunFollower follower_;
+  std::shared_ptr<MetricsServer> metrics_;
+  Pace hang_pace_{std::chrono::milliseconds(900), 40};
+  Pace metrics_pace_{std::chrono::milliseconds(1900), 20};
+  Pace top_pace_{std::chrono::milliseconds(400), 2};
+  std::vector<analysis::Finding> stuck_;
+  std::set<std::pair<std::string, std::vector<Rank>>> announced_;
+  JobStatus status_;
+};
+
+/// A job's settings come from a peer, so a bad one is ignored rather than trusted or fatal.
+LiveOptions options_for_job(const LiveOptions& own, const LiveSettings& settings) {
+  LiveOptions options = own;
+  try {
+    const LiveOptions asked = LiveOptions::parse(settings);
+    if (asked.max_bytes) {
+      options.max_bytes = std::min(*asked.max_bytes, own.max_bytes.value_or(INT64_MAX));
+    }
+    options.hang_timeout_ns = asked.hang_timeout_ns ? asked.hang_timeout_ns : own.hang_timeout_ns;
+    options.iteration_range =
+        asked.iteration_range.empty() ? own.iteration_range : asked.iteration_range;
+  } catch (const UsageError&) {
+    return own;
+  }
+  return options;
+}
+
+}  // namespace
+
+ObserverFactory live_observers(const LiveSettings& own) {
+  const LiveOptions options = LiveOptions::parse(own);
+  const auto metrics =
+      options.prometheus ? std::make_shared<MetricsServer>(*options.prometheus) : nullptr;
+  return [options, metrics](const fs::path& directory, const transport::Job& job) {
+    return std::make_unique<LiveObserver>(directory, options_for_job(options, job.settings),
+                                          metrics);
+  };
+}
+
+}  // namespace dprof::aggregator

@@ -1,0 +1,47 @@
+// Keeps a run directory under a size by replacing its oldest events with iteration summaries.
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "analysis/analyse.h"
+#include "trace/run_directory.h"
+
+namespace dprof::aggregator {
+
+/// Whether the segment holds summaries, which grow for ever and which live analysis leaves out.
+bool is_summary_segment(const std::filesystem::path& segment);
+
+class SizeLimit {
+ public:
+  /// Event segments that are in the directory already count as closed.
+  SizeLimit(std::filesystem::path directory, std::optional<std::int64_t> max_bytes,
+            analysis::Options options);
+
+  std::size_t segment_bytes() const;
+  std::int64_t stored_bytes() const { return stored_bytes_; }
+
+  /// Takes over the newly closed segments and evicts as many old ones as the limit requires.
+  /// Returns what the user should be told.
+  std::vector<std::string> enforce(const std::vector<std::filesystem::path>& closed);
+
+ private:
+  void evict_oldest(std::size_t count);
+  void summarise_oldest(std::size_t count, Batch& into);
+
+  std::filesystem::path directory_;
+  std::int64_t max_bytes_;
+  analysis::Options options_;
+  std::deque<std::filesystem::path> closed_;
+  std::int64_t stored_bytes_ = 0;
+  std::int64_t growth_bytes_ = 0;  ///< The most that recently arrived between two calls.
+  AlignedTime summarised_until_ = AlignedTime::min();
+  ChunkEncoder encoder_;
+  SegmentWriter summaries_;
+  bool has_evicted_ = false;
+  bool has_overflowed_ = false;
+};
+
+}  // namespace dprof::aggregator

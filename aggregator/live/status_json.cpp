@@ -1,0 +1,27 @@
+#include "aggregator/live/status.h"
+#include "trace/errors.h"
+#include "trace/optional_json.h"
+
+namespace dprof::aggregator {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankStatus, rank, device, host, state, step_ns, compute_ns,
+                                   comm_ns, wait_ns, overlap_pct, from_earlier_window,
+                                   tx_bytes_per_s, rx_bytes_per_s)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FindingStatus, kind, ranks, cause, gain_pct, message, advice)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobStatus, name, window_ns, iterations, last_iteration, step_ns,
+                                   stored_bytes, is_shard, ranks, findings)
+
+std::string status_to_json(const JobStatus& status) {
+  return nlohmann::json(status).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+JobStatus status_from_json(const std::string& json) {
+  try {
+    return nlohmann::json::parse(json).get<JobStatus>();
+  } catch (const nlohmann::json::exception&) {
+    throw InputError(
+        "cannot read the aggregator's status; use the same release of dprof as it does");
+  }
+}
+
+}  // namespace dprof::aggregator

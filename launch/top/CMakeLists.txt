@@ -1,0 +1,1 @@
+dprof_library(top USES dprof_live dprof_report)
