@@ -1,2 +1,2 @@
-dprof_library(aggregator USES dprof_trace dprof_transport PRIVATE PkgConfig::zmq Threads::Threads)
+dprof_library(aggregator USES dprof_trace dprof_transport PRIVATE Threads::Threads)
 dprof_add_folders()

@@ -14,6 +14,9 @@ namespace dprof::transport {
 /// text cannot be recovered from the id, so it may hold a launcher's secrets.
 std::string make_job_id(std::string_view launch);
 
+/// A job's name made safe as a file name: letters, digits and "_.-", not starting with "." or "-".
+std::string safe_file_name(std::string_view name);
+
 struct Job {
   std::string id;    ///< From `make_job_id`. It is also the manifest's `job_id`.
   std::string name;  ///< `dprof serve` names the run directory after it.

@@ -33,7 +33,9 @@ struct ServerKey {
 /// As `load_key`, but a file that does not exist is created, for its owner only.
 ServerKey load_or_create_key(const std::filesystem::path& file);
 
-/// 32 random hexadecimal digits.
+constexpr std::size_t kTokenDigits = 32;
+
+/// Random hexadecimal digits.
 std::string random_token();
 
 }  // namespace dprof::transport

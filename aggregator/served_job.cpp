@@ -1,0 +1,213 @@
+#include "aggregator/served_job.h"
+
+#include <algorithm>
+
+#include "transport/this_host.h"
+
+namespace dprof::aggregator {
+namespace {
+
+constexpr std::size_t kUsualSegmentBytes = std::size_t{64} << 20;
+// What a job's wrappers together may have in flight, which bounds the aggregator's memory.
+constexpr std::uint64_t kJobWindowBytes = 64 << 20;
+// More than this for one wrapper adds no throughput, even across a data centre.
+constexpr std::uint64_t kWidestWindowBytes = 4 << 20;
+
+}  // namespace
+
+using transport::CaptureCommand;
+using transport::Signal;
+
+ServedJob::ServedJob(transport::Listener& listener, transport::Job job,
+                     std::filesystem::path directory, bool is_shard,
+                     std::unique_ptr<JobObserver> observer, Nanos now)
+    : listener_(listener),
+      job_(std::move(job)),
+      directory_(std::move(directory)),
+      is_shard_(is_shard),
+      roster_(is_shard ? kUnknown : job_.wrappers, now),
+      store_(directory_, observer ? observer->segment_bytes() : kUsualSegmentBytes) {
+  if (observer) {
+    observer_ = std::make_unique<ObserverThread>(std::move(observer));
+  }
+}
+
+void ServedJob::publish(const std::filesystem::path& folder,
+                        const transport::Rendezvous& rendezvous) {
+  rendezvous_.emplace_back(folder, job_.id, rendezvous);
+}
+
+void ServedJob::probe(const transport::Address& address, const transport::Key& key) {
+  own_.probe(address, key);
+}
+
+void ServedJob::admit(const transport::Hello& hello, const transport::PeerId& peer, Nanos now) {
+  if (const auto old = roster_.seats().find(hello.wrapper);
+      old != roster_.seats().end() && old->second.peer != peer) {
+    closed_peers_.push_back(old->second.peer);
+  }
+  receipts_.erase(hello.wrapper);
+  send(roster_.seat(hello, peer, now), transport::Welcome{directory_.string()}, now);
+  state_.job_ended = false;
+  roster_.offer_as_prober(hello.wrapper);
+  pulse(hello.wrapper, now);
+}
+
+void ServedJob::receive(std::int32_t place, const transport::Incoming& incoming, Nanos now) {
+  Seat& seat = roster_.seats().at(place);
+  seat.last_heard = now;
+  if (!incoming.message) {
+    own_.count("rejected_messages", 1, "");
+    return;
+  }
+  if (const auto* label = std::get_if<transport::ChunkLabel>(&*incoming.message)) {
+    store(place, label->serial, incoming.chunk, now);
+  }
+  const auto* signal = std::get_if<Signal>(&*incoming.message);
+  if (signal != nullptr && *signal == Signal::kWantDetail) {
+    capture(CaptureCommand::kDetail, now);
+  } else if (signal != nullptr && *signal == Signal::kGoodbye) {
+    seat.said_goodbye = true;
+    send(seat, Signal::kGoodbye, now);
+    if (roster_.has_ended(now)) {
+      pulse_all(now);
+    } else if (roster_.is_prober(place)) {
+      for (const std::int32_t successor : roster_.elect_probers(now)) {
+        pulse(successor, now);
+      }
+    }
+  }
+}
+
+void ServedJob::store(std::int32_t place, std::uint64_t serial, std::string_view chunk, Nanos now) {
+  transport::Receipt& receipt = receipts_[place];
+  const auto header = verify_chunk(chunk);
+  if (!header) {
+    // Sending it again would not mend it. The gap that it leaves counts its events as lost.
+    own_.count("rejected_messages", 1, "");
+    receipt.stored.push_back(serial);
+    return;
+  }
+  roster_.seats().at(place).processes.insert(header->process);
+  if (store_.store(*header, chunk)) {
+    receipt.stored.push_back(serial);
+    return;
+  }
+  receipt.refused.push_back(serial);
+  receipt.reason = "the aggregator " + store_.error();
+  if (!std::exchange(told_of_full_disk_, true)) {
+    notify(receipt.reason + "; ranks hold on to what events they can until there is room", now);
+  }
+}
+
+void ServedJob::store_own(const std::vector<std::string>& chunks) {
+  for (const std::string& chunk : chunks) {
+    store_.store(read_chunk_header(chunk).value_or(ChunkHeader{}), chunk);
+  }
+}
+
+void ServedJob::send_receipts(Nanos now) {
+  for (auto& [place, receipt] : std::exchange(receipts_, {})) {
+    send(roster_.seats().at(place), std::move(receipt), now);
+  }
+}
+
+transport::Answer ServedJob::answer(const transport::Request& request, Nanos now) {
+  if (request.capture) {
+    capture(*request.capture, now);
+  } else {
+    status_requested_ = true;
+  }
+  return {directory_.string(), roster_.live_wrappers(now), request.capture ? "" : status_};
+}
+
+void ServedJob::capture(CaptureCommand command, Nanos now) {
+  if (command == CaptureCommand::kDetail) {
+    state_.details += 1;
+  } else {
+    state_.switches += 1;
+    state_.capturing = command == CaptureCommand::kStart;
+  }
+  pulse_all(now);
+}
+
+void ServedJob::notify(const std::string& line, Nanos now) {
+  notices_.push_back(line);
+  for (auto& [place, seat] : roster_.seats()) {
+    if (seat.is_live(now)) {
+      send(seat, transport::Notice{line}, now);
+      return;
+    }
+  }
+}
+
+void ServedJob::send(Seat& seat, const transport::Message& message, Nanos now) {
+  if (!seat.peer.empty() && !listener_.send(seat.peer, message)) {
+    closed_peers_.push_back(std::exchange(seat.peer, ""));
+    seat.last_heard = now;
+  }
+}
+
+void ServedJob::pulse(std::int32_t place, Nanos now) {
+  const auto wrappers = std::max<std::int64_t>(std::ssize(roster_.seats()), job_.wrappers);
+  state_.window_bytes = std::min(kJobWindowBytes / wrappers, kWidestWindowBytes);
+  state_.should_probe = roster_.is_prober(place);
+  state_.now_ns = transport::local_now().ns;
+  send(roster_.seats().at(place), state_, now);
+}
+
+void ServedJob::pulse_all(Nanos now) {
+  state_.job_ended = roster_.has_ended(now);
+  if (roster_.is_complete(now)) {
+    rendezvous_.clear();  // Before the wrappers hear, so that it is gone when they have exited.
+  }
+  roster_.elect_probers(now);
+  for (const auto& [place, seat] : roster_.seats()) {
+    pulse(place, now);
+  }
+}
+
+std::vector<std::string> ServedJob::tick(Nanos now) {
+  const bool is_due = now >= next_pulse_;
+  // Only a send shows that a connection has closed, so an ended job is asked more often.
+  if (is_due || state_.job_ended) {
+    pulse_all(now);
+  }
+  if (is_due) {
+    next_pulse_ = now + transport::kPulseInterval;
+    report_to_observer(false, now);
+  }
+  store_own(own_.take_chunks());
+  for (JobActions& actions : observer_ ? observer_->take_actions() : std::vector<JobActions>{}) {
+    for (const std::string& line : actions.notices) {
+      notify(line, now);
+    }
+    if (actions.capture) {
+      capture(*actions.capture, now);
+    }
+    if (actions.status) {
+      status_ = std::move(*actions.status);
+    }
+  }
+  return std::exchange(notices_, {});
+}
+
+void ServedJob::report_to_observer(bool is_last, Nanos now) {
+  JobState state{.connected = roster_.live_processes(now),
+                 .closed_segments = store_.writer().take_closed_segments(),
+                 .bytes_written = store_.writer().bytes_written(),
+                 .status_requested = std::exchange(status_requested_, false),
+                 .is_shard = is_shard_,
+                 .is_last = is_last};
+  if (observer_) {
+    observer_->offer(std::move(state));
+  }
+}
+
+void ServedJob::close(Nanos now) {
+  store_own(own_.finish());
+  rendezvous_.clear();
+  report_to_observer(true, now);
+}
+
+}  // namespace dprof::aggregator

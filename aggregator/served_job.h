@@ -1,0 +1,78 @@
+// One job as its aggregator sees it: stores its chunks, and keeps its wrappers informed.
+#pragma once
+
+#include <filesystem>
+#include <list>
+#include <memory>
+#include <string>
+
+#include "aggregator/chunk_store.h"
+#include "aggregator/observer_thread.h"
+#include "aggregator/roster.h"
+#include "transport/own_stream.h"
+#include "transport/rendezvous.h"
+
+namespace dprof::aggregator {
+
+/// `now` is always the aggregator's uptime, as in Roster.
+class ServedJob {
+ public:
+  /// `observer` may be null.
+  ServedJob(transport::Listener& listener, transport::Job job, std::filesystem::path directory,
+            bool is_shard, std::unique_ptr<JobObserver> observer, Nanos now);
+
+  const transport::Job& job() const { return job_; }
+  const std::filesystem::path& directory() const { return directory_; }
+  const Roster& roster() const { return roster_; }
+
+  /// Until the job ends. Throws InputError.
+  void publish(const std::filesystem::path& folder, const transport::Rendezvous& rendezvous);
+  /// Ties this aggregator's clock to that of another which holds part of the job.
+  void probe(const transport::Address& address, const transport::Key& key);
+
+  void admit(const transport::Hello& hello, const transport::PeerId& peer, Nanos now);
+  /// Handles a message from the wrapper at `place`. Receipts wait for `send_receipts`.
+  void receive(std::int32_t place, const transport::Incoming& incoming, Nanos now);
+  void send_receipts(Nanos now);
+  transport::Answer answer(const transport::Request& request, Nanos now);
+  void notify(const std::string& line, Nanos now);
+
+  /// Does whatever is due, and returns the notices that the job was given since the last call.
+  std::vector<std::string> tick(Nanos now);
+  /// The connections that were found closed since the last call.
+  std::vector<transport::PeerId> take_closed_peers() { return std::exchange(closed_peers_, {}); }
+
+  /// Writes the last of the run. Its observer may take longer, which `is_closed` tells.
+  void close(Nanos now);
+  bool is_closed() const { return !observer_ || observer_->is_done(); }
+
+ private:
+  void store(std::int32_t place, std::uint64_t serial, std::string_view chunk, Nanos now);
+  void store_own(const std::vector<std::string>& chunks);
+  void capture(transport::CaptureCommand command, Nanos now);
+  void send(Seat& seat, const transport::Message& message, Nanos now);
+  void pulse(std::int32_t place, Nanos now);
+  void pulse_all(Nanos now);
+  void report_to_observer(bool is_last, Nanos now);
+
+  transport::Listener& listener_;
+  transport::Job job_;
+  std::filesystem::path directory_;
+  bool is_shard_;
+  Roster roster_;
+  ChunkStore store_;
+  transport::OwnStream own_{ProcessRole::kAggregator, "dprof"};
+  std::list<transport::RendezvousFile> rendezvous_;
+  std::unique_ptr<ObserverThread> observer_;
+
+  transport::Pulse state_;
+  Nanos next_pulse_ = 0;
+  std::map<std::int32_t, transport::Receipt> receipts_;
+  std::vector<transport::PeerId> closed_peers_;
+  std::vector<std::string> notices_;
+  std::string status_;
+  bool status_requested_ = false;
+  bool told_of_full_disk_ = false;
+};
+
+}  // namespace dprof::aggregator
