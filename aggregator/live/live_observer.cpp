@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <chrono>
 #include <set>
+#include <utility>
 
 #include "aggregator/live/options.h"
 #include "aggregator/live/prometheus.h"

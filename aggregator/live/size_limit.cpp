@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "trace/errors.h"
 #include "trace/quality.h"
