@@ -1,0 +1,37 @@
+# Everything that builds and tests dprof, for machines where you are not root. The scripts create
+# this environment by themselves when they cannot use apt. The CUDA toolkit comes from the machine.
+name: dprof
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gcc=13
+  - gxx=13
+  - binutils
+  - cmake
+  - ninja
+  - pkg-config
+  - capnproto
+  - cli11
+  - cpp-httplib
+  - cppzmq
+  - elfutils
+  - fmt
+  - libdeflate
+  - libsodium
+  - nlohmann_json
+  - openmpi
+  - protozero
+  - simdjson
+  - sqlite
+  - xxhash
+  - zeromq
+  - zlib
+  - zstd
+  - benchmark
+  - gmock
+  - gtest
+  - libprotobuf
+  - protobuf
+  - pytest
+  - python

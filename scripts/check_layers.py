@@ -1,0 +1,42 @@
+"""Checks that each folder includes only the folders that docs/architecture.md allows it.
+
+The linker already refuses a call across the layers; this also catches header-only use.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+# The first entry that a file's path starts with decides.
+MAY_INCLUDE = {
+    "trace/": ["trace/"],
+    "clocksync/": ["clocksync/", "trace/"],
+    "transport/": ["transport/", "trace/"],
+    "collector/ring/": ["collector/ring/"],
+    "collector/inject/": ["collector/inject/", "collector/ring/"],
+    "collector/": ["collector/", "transport/", "trace/"],
+    "analysis/": ["analysis/", "clocksync/", "trace/"],
+    "aggregator/": ["aggregator/", "analysis/", "clocksync/", "transport/", "trace/"],
+    "report/": ["report/", "analysis/", "clocksync/", "trace/"],
+    "examples/": ["examples/"],
+}
+
+
+def main() -> int:
+    faults = []
+    for path in sorted({path for folder in MAY_INCLUDE for path in (ROOT / folder).rglob("*")}):
+        if path.suffix not in (".h", ".cpp", ".cu"):
+            continue
+        name = path.relative_to(ROOT).as_posix()
+        allowed = next(uses for folder, uses in MAY_INCLUDE.items() if name.startswith(folder))
+        for header in re.findall(r'^#include "(.+)"', path.read_text(), re.MULTILINE):
+            if not header.startswith(tuple(allowed)):
+                faults.append(f"{name} may not include {header}\n")
+    print("".join(faults), end="")
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
