@@ -9,6 +9,7 @@
 
 #include "trace/errors.h"
 #include "trace/import/kineto/kineto.h"
+#include "trace/import/nsys/nsys.h"
 #include "trace/import/ranks.h"
 #include "trace/parallel.h"
 #include "trace/run_directory.h"
@@ -32,17 +33,17 @@ bool in_name_order(const fs::path& a, const fs::path& b) {
 }
 
 /// What the start of a file says that it is.
-enum class Format : std::uint8_t { kOther, kJson, kSqlite, kNsysReport };
+enum class Format : std::uint8_t { kText, kSqlite, kNsysReport };
 
 Format format_of(const TextWindow& window) {
   const std::string_view text = window.text();
   if (text.starts_with("SQLite format 3")) {
     return Format::kSqlite;
   }
-  if (text.starts_with("NVIDIA Tegra Profiler Report") || text.starts_with("NVIDIA Nsight")) {
+  if (text.starts_with("NVIDIA Tegra Profiler Report")) {
     return Format::kNsysReport;
   }
-  return Format::kJson;
+  return Format::kText;
 }
 
 /// Whether a file in a folder is likely to be a trace, so that its subfolders need no search.
@@ -51,7 +52,7 @@ bool looks_like_trace(const fs::path& file) {
   const auto has = [&](std::string_view part) {
     return window.text().find(part) != window.text().npos;
   };
-  return format_of(window) != Format::kJson || has("\"traceEvents\"") || has("\"ph\"");
+  return format_of(window) != Format::kText || has("\"traceEvents\"") || has("\"ph\"");
 }
 
 void list_folder(const fs::path& folder, int depth, std::vector<Candidate>& found) {
@@ -106,10 +107,19 @@ std::vector<Candidate> list_candidates(const std::vector<fs::path>& paths) {
   }
   std::stable_sort(found.begin(), found.end(),
                    [](const auto& a, const auto& b) { return in_name_order(a.path, b.path); });
+  std::set<fs::path> listed;
+  for (const Candidate& candidate : found) {
+    listed.insert(candidate.path);
+  }
   std::set<fs::path> seen;
   std::erase_if(found, [&](const Candidate& candidate) {
     std::error_code is_pipe;
     const fs::path real = fs::canonical(candidate.path, is_pipe);
+    // nsys writes an export beside its report.
+    if (candidate.path.extension() == ".nsys-rep" &&
+        listed.contains(fs::path(candidate.path).replace_extension(".sqlite"))) {
+      return true;
+    }
     return !seen.insert(is_pipe ? candidate.path : real).second;
   });
   return found;
@@ -147,6 +157,18 @@ std::vector<Recording> read_file(const ImportedFile& file, RunBuilder& builder,
   if (window.text().empty() && !window.error().empty()) {
     throw InputError(fmt::format("{}: {}", file.path.string(), window.error()));
   }
+  const Format format = format_of(window);
+  if (format != Format::kText) {
+    if (window.is_compressed()) {
+      throw InputError(fmt::format(
+          "{}: a database is read in place, so unpack it with gunzip first", file.path.string()));
+    }
+    auto recordings = format == Format::kSqlite ? nsys::read_export(file.path, file, builder)
+                                                : nsys::read_report(file, builder);
+    std::error_code is_pipe;
+    progress.advance(fs::file_size(file.path, is_pipe));
+    return recordings;
+  }
   if (auto recording = kineto::read_trace(window, file, builder)) {
     return {*recording};
   }
@@ -155,7 +177,8 @@ std::vector<Recording> read_file(const ImportedFile& file, RunBuilder& builder,
 
 void add_identity(const Recording& recording, const fs::path& file, RunBuilder& builder) {
   // Every container calls itself localhost. The processes in one file do share a clock.
-  const bool names_host = !recording.host.empty() && !recording.host.starts_with("localhost");
+  const bool names_host = recording.on_host_clock && !recording.host.empty() &&
+                          !recording.host.starts_with("localhost");
   const std::string clock =
       names_host ? "host " + recording.host : fmt::format("file {}", recording.id.value >> 32);
   Batch facts;

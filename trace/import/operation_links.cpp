@@ -136,7 +136,7 @@ std::vector<std::size_t> OperationLinker::enclosing(const CallSite& launch) cons
 
 void OperationLinker::note_launch(const CallSite& launch) {
   for (const std::size_t index : enclosing(launch)) {
-    entries_[index].launched = true;
+    entries_[index].launches += 1;
   }
 }
 
@@ -145,14 +145,35 @@ std::vector<Operation> OperationLinker::grouped_before(std::size_t group_end) co
   std::vector<Operation> operations;
   for (std::size_t at = group_end; at-- > 0 && entries_[at].request.thread == end.thread;) {
     const Request& request = entries_[at].request;
-    if (entries_[at].launched && request.interval.end < end.interval.end) {
+    if (entries_[at].launches > 0 && request.interval.end < end.interval.end) {
       break;
     }
-    if (!entries_[at].launched && request.source <= RequestSource::kLibrary) {
+    if (entries_[at].launches == 0 && request.source <= RequestSource::kLibrary) {
       operations.push_back(request.operation);
     }
   }
   std::reverse(operations.begin(), operations.end());
+  return operations;
+}
+
+std::vector<Operation> OperationLinker::next_of_group(std::size_t group_end) {
+  auto [slot, is_new] = groups_.try_emplace(group_end);
+  auto& [left, kernels_left] = slot->second;
+  if (is_new) {
+    left = grouped_before(group_end);
+    kernels_left = entries_[group_end].launches;
+  }
+  // NCCL launches a kernel for each communicator of a group, in the order of their first use.
+  const CommunicatorId first = left.empty() ? CommunicatorId{} : left[0].communicator;
+  auto others = std::stable_partition(
+      left.begin(), left.end(), [&](const Operation& each) { return each.communicator == first; });
+  // A thread that drives several GPUs makes the same calls for each.
+  if (others == left.end() && kernels_left > 1 && left.size() % kernels_left == 0) {
+    others = left.begin() + static_cast<std::ptrdiff_t>(left.size() / kernels_left);
+  }
+  kernels_left -= kernels_left > 0 ? 1 : 0;
+  std::vector<Operation> operations(left.begin(), others);
+  left.erase(left.begin(), others);
   return operations;
 }
 
@@ -166,18 +187,7 @@ std::vector<Operation> OperationLinker::requested(const CallSite& launch) {
     return entries_[index].request.source == RequestSource::kGroupEnd;
   });
   if (group != around.end() && entries_[around[0]].request.source > RequestSource::kLibrary) {
-    // NCCL launches a kernel for each communicator of a group, in the order of their first use.
-    auto [slot, is_new] = unlaunched_.try_emplace(*group);
-    std::vector<Operation>& left = slot->second;
-    if (is_new) {
-      left = grouped_before(*group);
-    }
-    const CommunicatorId first = left.empty() ? CommunicatorId{} : left[0].communicator;
-    const auto others = std::stable_partition(left.begin(), left.end(), [&](const Operation& each) {
-      return each.communicator == first;
-    });
-    operations.assign(left.begin(), others);
-    left.erase(left.begin(), others);
+    operations = next_of_group(*group);
   }
   for (auto at = around.begin(); at != group; ++at) {
     operations = refine(std::move(operations), entries_[*at].request.operation);

@@ -67,8 +67,14 @@ class OperationLinker {
  private:
   struct Entry {
     Request request;
-    bool launched = false;  ///< Something was launched inside it.
+    std::size_t launches = 0;  ///< Inside it.
     std::optional<std::size_t> parent;
+  };
+
+  /// What is left of a group once some of its kernels have taken their operations.
+  struct Unlaunched {
+    std::vector<Operation> operations;
+    std::size_t kernels = 0;
   };
 
   /// The requests of the launch's thread that started by its time are those before this index.
@@ -76,11 +82,11 @@ class OperationLinker {
   /// Innermost first.
   std::vector<std::size_t> enclosing(const CallSite& launch) const;
   std::vector<Operation> grouped_before(std::size_t group_end) const;
+  std::vector<Operation> next_of_group(std::size_t group_end);
   std::vector<Operation> requested(const CallSite& launch);
 
-  std::vector<Entry> entries_;  ///< By thread, then start.
-  /// For each group being launched, the operations that none of its kernels has taken yet.
-  std::unordered_map<std::size_t, std::vector<Operation>> unlaunched_;
+  std::vector<Entry> entries_;                          ///< By thread, then start.
+  std::unordered_map<std::size_t, Unlaunched> groups_;  ///< By the entry of their end.
 };
 
 }  // namespace dprof::import

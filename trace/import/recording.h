@@ -14,6 +14,7 @@ struct Recording {
   ProcessId id;
   std::string recorder;
   std::string host;
+  bool on_host_clock = true;  ///< False if its times count from a start that is not known.
   std::int64_t pid = 0;
   ProcessRole role = ProcessRole::kRank;
   std::optional<int> rank;

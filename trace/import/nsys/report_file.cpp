@@ -1,0 +1,117 @@
+// A .nsys-rep has no published format, so nsys itself converts it, into a temporary file.
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "trace/errors.h"
+#include "trace/import/nsys/nsys.h"
+
+namespace dprof::import::nsys {
+namespace {
+
+/// Blobs hold NCCL's sizes, peers and communicators.
+std::vector<std::string> export_command(const std::filesystem::path& report,
+                                        const std::filesystem::path& output) {
+  return {"nsys", "export",   "--type", "sqlite", "--include-blobs",
+          "true", "--output", output,   report};
+}
+
+std::string as_shell_line(const std::vector<std::string>& words) {
+  std::string line;
+  for (const std::string& word : words) {
+    const bool is_plain = std::all_of(word.begin(), word.end(), [](unsigned char letter) {
+      return std::isalnum(letter) != 0 || std::strchr("-_./", letter) != nullptr;
+    });
+    line += line.empty() ? "" : " ";
+    line += is_plain ? "" : "'";
+    for (const char letter : word) {
+      line += letter == '\'' ? std::string(R"('\'')") : std::string(1, letter);
+    }
+    line += is_plain ? "" : "'";
+  }
+  return line;
+}
+
+/// Null if the program is not on the PATH.
+std::optional<bool> succeeds_quietly(std::vector<std::string> words) {
+  std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
+  for (std::string& word : words) {
+    arguments.push_back(word.data());
+  }
+  arguments.push_back(nullptr);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
+  }
+  pid_t child = 0;
+  const int error =
+      posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    return std::nullopt;
+  }
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status == 0;
+}
+
+/// Private, since an export holds the job's environment.
+class ScratchFolder {
+ public:
+  ScratchFolder() {
+    std::error_code unset;
+    std::string pattern = std::filesystem::temp_directory_path(unset) / "dprof-nsys-XXXXXX";
+    if (mkdtemp(pattern.data()) == nullptr) {
+      throw InputError(fmt::format("cannot create {}: {}; set TMPDIR to a writable folder", pattern,
+                                   std::strerror(errno)));
+    }
+    path_ = pattern;
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace
+
+std::vector<Recording> read_report(const ImportedFile& file, RunBuilder& builder) {
+  const ScratchFolder scratch;
+  const std::filesystem::path database = scratch.path() / "export.sqlite";
+  std::vector<std::string> command = export_command(std::filesystem::absolute(file.path), database);
+  std::optional<bool> converted = succeeds_quietly(command);
+  if (converted == false) {
+    // Older releases refuse the option.
+    std::erase_if(command,
+                  [](const auto& word) { return word == "--include-blobs" || word == "true"; });
+    converted = succeeds_quietly(command);
+  }
+  if (converted == true) {
+    return read_export(database, file, builder);
+  }
+  const auto beside = std::filesystem::path(file.path).replace_extension(".sqlite");
+  throw InputError(fmt::format(
+      "{}: {}; convert it with an nsys as new as the one that recorded it, and pass the result: {}",
+      file.path.string(),
+      converted ? "the nsys on the PATH could not export it"
+                : "only nsys can read it, and none is on the PATH",
+      as_shell_line(export_command(file.path, beside))));
+}
+
+}  // namespace dprof::import::nsys
