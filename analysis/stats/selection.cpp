@@ -1,0 +1,90 @@
+#include "analysis/stats/selection.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+
+namespace dprof::analysis::stats {
+namespace {
+
+void join_touching(std::vector<AlignedInterval>& intervals) {
+  std::sort(intervals.begin(), intervals.end(),
+            [](AlignedInterval a, AlignedInterval b) { return a.start < b.start; });
+  std::vector<AlignedInterval> joined;
+  for (const AlignedInterval interval : intervals) {
+    if (!joined.empty() && interval.start <= joined.back().end) {
+      joined.back().end = std::max(joined.back().end, interval.end);
+    } else {
+      joined.push_back(interval);
+    }
+  }
+  intervals = std::move(joined);
+}
+
+}  // namespace
+
+void Selection::limit_to_iterations(const Analysis& analysis) {
+  analysis_ = &analysis;
+  for (const Iteration& iteration : analysis.result.iterations) {
+    windows_[std::nullopt].push_back(iteration.interval);
+    for (const RowIteration& row : iteration.rows) {
+      windows_[analysis.result.rows[row.row].rank].push_back(row.window);
+    }
+  }
+  for (auto& [rank, windows] : windows_) {
+    join_touching(windows);
+  }
+}
+
+Selection Selection::of_rank(Rank rank) const {
+  Selection narrower = *this;
+  narrower.ranks_ = NumberSet::parse(std::to_string(rank.value), "--ranks");
+  return narrower;
+}
+
+std::vector<const Process*> Selection::processes() const {
+  std::vector<const Process*> chosen;
+  for (const Process& process : run_->processes) {
+    const bool is_traced =
+        process.role == ProcessRole::kRank || process.role == ProcessRole::kHelper;
+    if (is_traced &&
+        (process.rank ? ranks_.contains(process.rank->value) : ranks_.is_everything())) {
+      chosen.push_back(&process);
+    }
+  }
+  return chosen;
+}
+
+bool Selection::includes(const Process& process, LocalTime time) const {
+  if (analysis_ == nullptr) {
+    return true;
+  }
+  const auto windows =
+      windows_.find(process.role == ProcessRole::kHost ? std::nullopt : process.rank);
+  if (windows == windows_.end()) {
+    return false;
+  }
+  const AlignedTime aligned = analysis_->clocks[process.clock].to_aligned(time);
+  const auto window =
+      std::partition_point(windows->second.begin(), windows->second.end(),
+                           [&](AlignedInterval each) { return each.end <= aligned; });
+  return window != windows->second.end() && window->start <= aligned;
+}
+
+StringTable scan_events(const Process& process, TableSet tables,
+                        const std::function<void(const Batch&)>& visit) {
+  Batch batch;
+  for (const auto& block : process.blocks) {
+    batch.clear_rows();
+    if (block->read(batch, tables)) {
+      visit(batch);
+    } else {
+      fmt::print(stderr, "dprof: warning: left out {} events of {} that could not be read\n",
+                 block->events(), printable(process.program));
+    }
+  }
+  return std::move(batch.strings);
+}
+
+}  // namespace dprof::analysis::stats
