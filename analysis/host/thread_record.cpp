@@ -1,0 +1,83 @@
+#include "analysis/host/thread_record.h"
+
+#include <algorithm>
+#include <array>
+
+#include "trace/window_reader.h"
+
+namespace dprof::analysis {
+
+bool is_io_call(std::string_view name) {
+  constexpr std::array<std::string_view, 8> kParts{"read", "write", "open",  "sync",
+                                                   "stat", "close", "fgets", "lock"};
+  if (name.starts_with("pthread_") || name.starts_with("clock_")) {
+    return false;
+  }
+  return std::ranges::any_of(
+      kParts, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
+}
+
+std::vector<std::string_view> distinct_frames(std::string_view stack) {
+  std::vector<std::string_view> frames;
+  while (!stack.empty()) {
+    const std::string_view frame = stack.substr(0, stack.find('\n'));
+    if (std::ranges::find(frames, frame) == frames.end()) {
+      frames.push_back(frame);
+    }
+    stack.remove_prefix(std::min(frame.size() + 1, stack.size()));
+  }
+  return frames;
+}
+
+ThreadRecord read_thread_record(const Process& process, const clocksync::ClockFit& clock,
+                                ThreadId thread, AlignedInterval within) {
+  const auto clipped = [&](const auto& event) {
+    return AlignedInterval{std::max(clock.to_aligned(event.start), within.start),
+                           std::min(clock.to_aligned(event.end), within.end)};
+  };
+  ThreadRecord record;
+  std::map<ThreadActivity, Stretches> states;
+  WindowReader reader(process, {Table::kRanges, Table::kStackSamples, Table::kThreadStates},
+                      clock.to_local(within));
+  while (const Batch* window = reader.next()) {
+    for (const Range& range : window->ranges) {
+      // A collection on any thread holds the interpreter's lock.
+      if (range.kind == RangeKind::kGarbageCollection) {
+        extend(record.collecting, clipped(range));
+      } else if (range.kind == RangeKind::kOsCall && range.thread == thread) {
+        const std::string& name = window->strings[range.name];
+        extend(record.os_calls[name], clipped(range));
+        extend(is_io_call(name) ? record.in_io : record.sleeping, clipped(range));
+      }
+    }
+    for (const ThreadState& state : window->thread_states) {
+      if (state.thread == thread) {
+        extend(states[state.activity], clipped(state));
+      }
+    }
+    for (const StackSample& sample : window->stack_samples) {
+      if (sample.thread == thread) {
+        record.samples.push_back(
+            {clock.to_aligned(sample.time), record.stacks.intern(window->strings[sample.stack])});
+      }
+    }
+  }
+  Stretches taken = record.collecting;
+  const auto claim = [&](Stretches& own, ThreadActivity activity) {
+    own.insert(own.end(), states[activity].begin(), states[activity].end());
+    own = without(united(std::move(own)), taken);
+    taken.insert(taken.end(), own.begin(), own.end());
+    taken = united(std::move(taken));
+  };
+  claim(record.stopped, ThreadActivity::kStopped);
+  claim(record.in_io, ThreadActivity::kInIo);
+  claim(record.sleeping, ThreadActivity::kSleeping);
+  claim(record.descheduled, ThreadActivity::kDescheduled);
+  claim(record.running, ThreadActivity::kRunning);
+  std::erase_if(record.samples, [&](const ThreadRecord::Sample& sample) {
+    return covers(record.collecting, sample.time) || covers(record.in_io, sample.time);
+  });
+  return record;
+}
+
+}  // namespace dprof::analysis
