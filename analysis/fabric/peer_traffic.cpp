@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "analysis/fabric/parts.h"
-#include "analysis/median.h"
+#include "trace/median.h"
 #include "trace/window_reader.h"
 
 namespace dprof::analysis {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "analysis/median.h"
+#include "trace/median.h"
 
 namespace dprof::analysis {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "analysis/fabric/parts.h"
 #include "analysis/host/hot_code.h"
-#include "analysis/median.h"
+#include "trace/median.h"
 #include "trace/metrics.h"
 #include "trace/units.h"
 

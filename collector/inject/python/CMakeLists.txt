@@ -1,0 +1,6 @@
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
+foreach(script IN LISTS scripts)
+  configure_file(${script} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python/${script} COPYONLY)
+  get_filename_component(folder ${script} DIRECTORY)
+  install(FILES ${script} DESTINATION ${DPROF_PRIVATE_LIBDIR}/python/${folder})
+endforeach()

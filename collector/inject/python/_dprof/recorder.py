@@ -1,0 +1,35 @@
+"""Writes ranges to this process's rings, through the functions of collector/inject/api.h."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import time
+
+PYTHON_SOURCE = 32
+ANNOTATION = 3
+GARBAGE_COLLECTION = 6
+
+now_ns = functools.partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC_RAW)
+
+
+class Recorder:
+    def __init__(self) -> None:
+        libraries = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+        # PyDLL keeps the interpreter's lock, so recording never hands it to another thread.
+        library = ctypes.PyDLL(os.path.join(libraries, "libdprof.so"))
+        text, number = ctypes.c_char_p, ctypes.c_int64
+        library.dprof_range.argtypes = [ctypes.c_uint32, text, text, number, number]
+        library.dprof_range.restype = None
+        self._level = functools.partial(library.dprof_level, PYTHON_SOURCE)
+        self._range = library.dprof_range
+        self._source = library.dprof_source
+
+    def range(self, kind: int, name: bytes, domain: bytes, start_ns: int, end_ns: int) -> None:
+        if self._level():
+            self._range(kind, name, domain, start_ns, end_ns)
+
+    def unavailable(self, source: str, reason: str) -> None:
+        self._level()
+        self._source(source.encode(), reason.encode(errors="replace"))
