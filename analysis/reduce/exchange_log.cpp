@@ -1,0 +1,165 @@
+#include "analysis/reduce/exchange_log.h"
+
+#include <algorithm>
+
+#include "trace/names.h"
+
+namespace dprof::analysis {
+
+void ExchangeLog::begin_process(const Process& process) {
+  positions_.clear();
+  for (const Communicator& communicator : process.facts.communicators) {
+    positions_[communicator.id][communicator.device] = communicator.position;
+  }
+}
+
+std::uint32_t ExchangeLog::intern(const Signature& signature) {
+  const auto [known, is_new] = signatures_.try_emplace(signature, summary_.signatures.size());
+  if (is_new) {
+    summary_.signatures.push_back(signature);
+  }
+  return known->second;
+}
+
+std::uint32_t ExchangeLog::lane_for(DeviceIndex device, std::uint64_t id) {
+  const auto [known, is_new] = lanes_.try_emplace({device, id}, summary_.lanes.size());
+  if (is_new) {
+    summary_.lanes.push_back({.id = id});
+    lane_devices_.push_back(device);
+  }
+  return known->second;
+}
+
+// A process that drives several GPUs holds several positions, and only the kernel tells which.
+std::int32_t ExchangeLog::position_in(CommunicatorId communicator, DeviceIndex device) const {
+  const auto memberships = positions_.find(communicator);
+  if (memberships == positions_.end()) {
+    return kUnknown;
+  }
+  const auto& by_device = memberships->second;
+  const auto found = by_device.size() == 1 ? by_device.begin() : by_device.find(device);
+  return found == by_device.end() ? kUnknown : found->second;
+}
+
+ExchangeIndex ExchangeLog::add(const Kernel& kernel, const StringTable& strings) {
+  const auto [function, is_new] = kernel_functions_.try_emplace(kernel.name);
+  if (is_new) {
+    function->second = function_named(strings[kernel.name]);
+  }
+  const auto index = static_cast<ExchangeIndex>(summary_.exchanges.size());
+  summary_.exchanges.push_back(
+      {.interval = {kernel.start, kernel.end}, .lane = lane_for(kernel.device, kernel.stream)});
+  kernels_.push_back({kernel.correlation, kernel.graph_node, index, function->second});
+  return index;
+}
+
+ExchangeIndex ExchangeLog::add(const Operation& operation) {
+  const auto index = static_cast<std::uint32_t>(summary_.entries.size());
+  Entry entry{.time = operation.time,
+              .sequence = operation.sequence,
+              .ordinal = operation.ordinal,
+              .replay = operation.replay,
+              .signature = intern({.communicator = operation.communicator,
+                                   .bytes = operation.bytes,
+                                   .position = position_in(operation.communicator, kUnknown),
+                                   .peer = operation.peer,
+                                   .tag = operation.tag,
+                                   .function = operation.function,
+                                   .library = operation.library,
+                                   .uneven = operation.uneven})};
+  if (operation.library == Library::kMpi) {
+    entry.exchange = static_cast<ExchangeIndex>(summary_.exchanges.size());
+    summary_.exchanges.push_back({.interval = {operation.time, operation.time},
+                                  .lane = lane_for(kUnknown, operation.thread),
+                                  .library = Library::kMpi,
+                                  .finished = false});
+    in_flight_[operation.id] = index;
+  } else if (operation.correlation != 0) {
+    enqueued_.push_back({operation.correlation, operation.graph_node, index, operation.function});
+  }
+  summary_.entries.push_back(entry);
+  return entry.exchange;
+}
+
+void ExchangeLog::add(const Completion& completion) {
+  const auto request = in_flight_.find(completion.operation);
+  if (request == in_flight_.end()) {
+    return;  // It began before the capture did.
+  }
+  Entry& entry = summary_.entries[request->second];
+  in_flight_.erase(request);
+
+  Exchange& exchange = summary_.exchanges[entry.exchange];
+  exchange.interval.end = std::max(exchange.interval.start, completion.time);
+  exchange.finished = true;
+
+  const auto learn = [](auto& field, auto value) { field = value == kUnknown ? field : value; };
+  Signature signature = summary_.signature_of(entry);
+  learn(entry.sequence, completion.sequence);
+  learn(signature.bytes, completion.bytes);
+  learn(signature.peer, completion.peer);
+  learn(signature.tag, completion.tag);
+  if (signature != summary_.signature_of(entry)) {
+    entry.signature = intern(signature);
+  }
+}
+
+void ExchangeLog::tie_to_kernel(Entry& entry, ExchangeIndex kernel) {
+  entry.exchange = kernel;
+  Signature signature = summary_.signature_of(entry);
+  if (signature.position == kUnknown) {
+    const DeviceIndex device = lane_devices_[summary_.exchanges[kernel].lane];
+    signature.position = position_in(signature.communicator, device);
+    entry.signature = intern(signature);
+  }
+}
+
+void ExchangeLog::end_process(LaunchTimes& launches) {
+  for (std::vector<Link>* links : {&kernels_, &enqueued_}) {
+    if (!std::ranges::is_sorted(*links, {}, &Link::key)) {
+      std::ranges::stable_sort(*links, {}, &Link::key);
+    }
+  }
+  auto operation = enqueued_.begin();
+  for (const Link& kernel : kernels_) {
+    while (operation != enqueued_.end() && operation->key() < kernel.key()) {
+      ++operation;
+    }
+    Exchange& exchange = summary_.exchanges[kernel.index];
+    const std::optional<LocalTime> launch = launches.find(kernel.correlation);
+    int held = 0;
+    for (; operation != enqueued_.end() && operation->key() == kernel.key(); ++operation, ++held) {
+      Entry& entry = summary_.entries[operation->index];
+      entry.time = launch.value_or(entry.time);
+      tie_to_kernel(entry, kernel.index);
+    }
+    exchange.fused = held > 1;
+    if (held == 0) {
+      summary_.entries.push_back(
+          {.time = launch.value_or(exchange.interval.start),
+           .signature = intern({.function = kernel.named_function, .recorded = false}),
+           .exchange = kernel.index});
+    }
+  }
+  kernels_ = {};
+  enqueued_ = {};
+  in_flight_.clear();
+}
+
+void ExchangeLog::assign_rows() {
+  for (std::size_t lane = 0; lane < summary_.lanes.size(); ++lane) {
+    const auto row =
+        std::ranges::find(summary_.rows, std::optional(lane_devices_[lane]), &RowSummary::device);
+    summary_.lanes[lane].row = row == summary_.rows.end() ? 0 : row - summary_.rows.begin();
+  }
+}
+
+void ExchangeLog::order_entries() {
+  if (!std::ranges::is_sorted(summary_.entries, {}, &Entry::time)) {
+    std::ranges::stable_sort(summary_.entries, {}, &Entry::time);
+  }
+  summary_.entries.shrink_to_fit();
+  summary_.exchanges.shrink_to_fit();
+}
+
+}  // namespace dprof::analysis

@@ -1,0 +1,57 @@
+#include "analysis/reduce/gpu_log.h"
+
+#include <algorithm>
+
+namespace dprof::analysis {
+
+void LaunchTimes::add(const CudaCall& call) {
+  if (call.correlation == 0) {
+    return;
+  }
+  in_order_ = in_order_ && (launches_.empty() || launches_.back().correlation <= call.correlation);
+  launches_.push_back({call.correlation, call.start});
+}
+
+std::optional<LocalTime> LaunchTimes::find(Correlation correlation) {
+  if (!in_order_) {
+    std::ranges::stable_sort(launches_, {}, &Launch::correlation);
+    in_order_ = true;
+  }
+  // Work runs nearly in launch order, so the answer is seldom far from the last one.
+  constexpr std::size_t kNearby = 16;
+  auto first = launches_.begin() + (last_found_ - std::min(last_found_, kNearby));
+  auto last = launches_.begin() + std::min(launches_.size(), last_found_ + kNearby);
+  if (first == last || correlation <= first->correlation || correlation > last[-1].correlation) {
+    first = launches_.begin();
+    last = launches_.end();
+  }
+  const auto found = std::ranges::lower_bound(first, last, correlation, {}, &Launch::correlation);
+  if (found == last || found->correlation != correlation) {
+    return std::nullopt;
+  }
+  last_found_ = found - launches_.begin();
+  return found->time;
+}
+
+void DeviceLog::add(WorkKind kind, LocalInterval interval, Correlation correlation) {
+  (kind == WorkKind::kCompute ? compute : kind == WorkKind::kComm ? comm : memory).add(interval);
+  work.push_back({interval, correlation});
+}
+
+void DeviceLog::end_process(LaunchTimes& launches, std::map<std::string, std::int64_t>& quality) {
+  std::int64_t orphans = 0;
+  std::int64_t early = 0;
+  for (; resolved < work.size(); ++resolved) {
+    Work& item = work[resolved];
+    if (const std::optional<LocalTime> launch = launches.find(item.correlation)) {
+      item.launch = *launch;
+      early += item.interval.start < item.launch ? 1 : 0;
+    } else {
+      ++orphans;
+    }
+  }
+  quality["work_without_launch"] += orphans;
+  quality["work_before_launch"] += early;
+}
+
+}  // namespace dprof::analysis

@@ -1,0 +1,52 @@
+// What a rank's GPUs ran and when the host launched it, kept until its iterations are known.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/reduce/time_set.h"
+#include "trace/events.h"
+
+namespace dprof::analysis {
+
+/// When each correlation of one process was launched.
+class LaunchTimes {
+ public:
+  void add(const CudaCall& call);
+  /// Call once all are added. Fastest when asked in ascending order.
+  std::optional<LocalTime> find(Correlation correlation);
+  bool empty() const { return launches_.empty(); }
+
+ private:
+  struct Launch {
+    Correlation correlation;
+    LocalTime time;
+  };
+  std::vector<Launch> launches_;
+  bool in_order_ = true;
+  std::size_t last_found_ = 0;
+};
+
+enum class WorkKind : std::uint8_t { kCompute, kComm, kMemory };
+
+struct DeviceLog {
+  struct Work {
+    LocalInterval interval;
+    Correlation correlation = 0;
+    LocalTime launch = LocalTime::max();  ///< Stays so if it has no launch record.
+  };
+
+  TimeSet compute;
+  TimeSet comm;
+  TimeSet memory;
+  std::vector<Work> work;
+  std::size_t resolved = 0;  ///< How much of `work` belongs to processes that are finished.
+
+  void add(WorkKind kind, LocalInterval interval, Correlation correlation);
+  /// Looks up the launches of the current process's work, and counts what is amiss.
+  void end_process(LaunchTimes& launches, std::map<std::string, std::int64_t>& quality);
+};
+
+}  // namespace dprof::analysis

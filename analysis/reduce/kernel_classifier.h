@@ -1,0 +1,30 @@
+// Tells communication kernels from compute kernels: the known names, and the user's pattern.
+#pragma once
+
+#include <regex.h>
+
+#include <string>
+#include <unordered_map>
+
+#include "trace/string_table.h"
+
+namespace dprof::analysis {
+
+/// Remembers its answer for each name. Not thread-safe.
+class KernelClassifier {
+ public:
+  /// `pattern` is a POSIX extended regular expression, or "". Throws UsageError if it is invalid.
+  explicit KernelClassifier(const std::string& pattern);
+  KernelClassifier(const KernelClassifier&) = delete;
+  KernelClassifier& operator=(const KernelClassifier&) = delete;
+  ~KernelClassifier();
+
+  bool communicates(StringId name, const StringTable& strings);
+
+ private:
+  bool has_pattern_;
+  regex_t pattern_{};  // std::regex overflows the stack on the longest kernel names.
+  std::unordered_map<StringId, bool> answers_;
+};
+
+}  // namespace dprof::analysis

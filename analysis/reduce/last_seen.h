@@ -1,0 +1,25 @@
+// Follows what a rank's host was doing last, for the diagnosis of hangs.
+#pragma once
+
+#include <map>
+
+#include "analysis/reduce/rank_summary.h"
+#include "trace/batch.h"
+
+namespace dprof::analysis {
+
+class LastSeenLog {
+ public:
+  void add(const Batch& window);
+  LastSeen finish(const std::optional<Ending>& ending) const;
+
+ private:
+  template <class Row>
+  void note_finished(const std::vector<Row>& rows, const StringTable& strings);
+
+  std::optional<LocalTime> heartbeat_;
+  std::optional<Activity> finished_;
+  std::map<ThreadId, std::map<std::pair<LocalTime, StringId>, Activity>> open_;
+};
+
+}  // namespace dprof::analysis

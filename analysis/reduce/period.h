@@ -1,0 +1,12 @@
+// Finds the iterations of a rank that marks none, from the period of its collective sequence.
+#pragma once
+
+#include "analysis/reduce/rank_summary.h"
+
+namespace dprof::analysis {
+
+/// Sets the summary's iterations and their source, if most of its entries repeat. An iteration ends
+/// with the last operation of a period.
+void find_iterations_by_period(RankSummary& summary);
+
+}  // namespace dprof::analysis

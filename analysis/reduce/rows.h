@@ -1,0 +1,25 @@
+// Cuts a rank's activity into rows and windows, and measures the figures that need no other rank.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "analysis/reduce/gpu_log.h"
+#include "analysis/reduce/rank_summary.h"
+
+namespace dprof::analysis {
+
+struct RankActivity {
+  /// Also holds, with no work, each device that is only known to be in use.
+  std::map<DeviceIndex, DeviceLog> devices;
+  bool uses_gpu = false;
+  bool uses_mpi = false;
+  TimeSet mpi_calls;
+  /// From MPI_Init to MPI_Finalize, or as far as its ranges and calls reach.
+  std::optional<LocalInterval> host_span;
+};
+
+/// Fills the rows of a summary that has its iterations, exchanges and capture intervals.
+void measure_rows(RankActivity& activity, RankSummary& summary);
+
+}  // namespace dprof::analysis

@@ -1,0 +1,157 @@
+#include "analysis/reduce/step_ranges.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+namespace dprof::analysis {
+namespace {
+
+constexpr std::string_view kDigits = "0123456789";
+constexpr std::string_view kDigitsAndSeparators = "0123456789 _-#:=./[]()";
+
+std::string_view without_trailing(std::string_view text, std::string_view characters) {
+  return text.substr(0, text.find_last_not_of(characters) + 1);
+}
+
+}  // namespace
+
+NumberedName split_trailing_number(std::string_view name) {
+  const std::string_view stem = without_trailing(name, kDigitsAndSeparators);
+  std::string_view tail = name.substr(stem.size());
+  const std::size_t first_digit = tail.find_first_of(kDigits);
+  if (first_digit == std::string_view::npos) {
+    return {.stem = name};
+  }
+  tail = tail.substr(0, tail.find('/', first_digit));
+  tail = tail.substr(0, tail.find_last_of(kDigits) + 1);
+  tail.remove_prefix(without_trailing(tail, kDigits).size());
+  NumberedName split{.stem = stem};
+  std::from_chars(tail.data(), tail.data() + tail.size(), split.number);
+  return split;
+}
+
+std::uint32_t StepRanges::family_for(const Range& range, const StringTable& strings) {
+  const std::string& name = strings[range.name];
+  const std::string& domain = strings[range.domain];
+  std::string_view stem = split_trailing_number(name).stem;
+  Tier tier = Tier::kNvtx;
+  if (!wanted_.empty()) {
+    if (name != wanted_ && stem != without_trailing(wanted_, " _-#:=")) {
+      return kNoIndex;
+    }
+    tier = Tier::kWanted;
+    stem = wanted_;
+  } else if (name.starts_with("ProfilerStep#")) {
+    tier = Tier::kProfilerStep;
+  } else if (range.kind == RangeKind::kAnnotation && domain == "pytorch" && stem == "iteration") {
+    tier = Tier::kHook;
+  } else if (range.kind == RangeKind::kAnnotation || domain == "NCCL") {
+    return kNoIndex;
+  }
+  names_.intern(name);
+  const auto [known, is_new] =
+      family_by_stem_.try_emplace({tier, std::string(stem)}, families_.size());
+  if (is_new) {
+    families_.push_back({.tier = tier, .stem = std::string(stem), .thread = range.thread});
+  }
+  return known->second;
+}
+
+void StepRanges::add(const Range& range, const StringTable& strings) {
+  const bool is_users = range.kind == RangeKind::kNvtx || range.kind == RangeKind::kNvtxStartEnd ||
+                        range.kind == RangeKind::kAnnotation;
+  if (range.end <= range.start || (!is_users && wanted_.empty())) {
+    return;
+  }
+  // Both ids are hashes already.
+  const std::uint64_t key =
+      range.name.value + 3 * range.domain.value + static_cast<std::uint64_t>(range.kind);
+  const auto [known, is_new] = family_by_range_.try_emplace(key);
+  if (is_new) {
+    known->second = family_for(range, strings);
+  }
+  if (known->second == kNoIndex) {
+    return;
+  }
+  Family& family = families_[known->second];
+  if (!family.instances.empty() && range.start < family.instances.back().interval.end) {
+    LocalInterval& previous = family.instances.back().interval;
+    if (range.end <= previous.end || range.start <= previous.start) {
+      return;
+    }
+    family.total_ns -= previous.end - range.start;
+    previous.end = range.start;
+  }
+  family.instances.push_back({{range.start, range.end}, range.name});
+  family.total_ns += range.end - range.start;
+}
+
+void StepRanges::note_working_thread(ThreadId thread) {
+  if (std::ranges::find(working_threads_, thread) == working_threads_.end()) {
+    working_threads_.push_back(thread);
+  }
+}
+
+// The middle instance stands for all: `forward` is inside `step` even if a warm-up one is not.
+bool StepRanges::lies_within_repeating_family(const Family& inner) const {
+  const LocalInterval sample = inner.instances[inner.instances.size() / 2].interval;
+  return std::ranges::any_of(families_, [&](const Family& outer) {
+    if (outer.tier != Tier::kNvtx || outer.thread != inner.thread || outer.instances.size() < 2) {
+      return false;
+    }
+    const auto holder = std::ranges::lower_bound(
+        outer.instances, sample.end, {}, [](const Instance& range) { return range.interval.end; });
+    return holder != outer.instances.end() && holder->interval.start <= sample.start &&
+           holder->interval != sample;
+  });
+}
+
+const StepRanges::Family* StepRanges::choose() const {
+  std::vector<const Family*> ranked;
+  for (const Family& family : families_) {
+    if (family.tier != Tier::kNvtx || family.instances.size() >= 2) {
+      ranked.push_back(&family);
+    }
+  }
+  std::ranges::stable_sort(ranked, {}, [&](const Family* family) {
+    const bool idle = std::ranges::count(working_threads_, family->thread) == 0;
+    return std::tuple(family->tier, idle, -family->total_ns);
+  });
+  const auto best = std::ranges::find_if(ranked, [&](const Family* family) {
+    return family->tier != Tier::kNvtx || !lies_within_repeating_family(*family);
+  });
+  return best == ranked.end() ? nullptr : *best;
+}
+
+void StepRanges::finish(RankSummary& summary) {
+  const Family* family = choose();
+  if (family == nullptr) {
+    return;
+  }
+  switch (family->tier) {
+    case Tier::kWanted:
+      summary.iteration_source = fmt::format("the range '{}'", family->stem);
+      break;
+    case Tier::kProfilerStep:
+      summary.iteration_source = "ProfilerStep#N";
+      break;
+    case Tier::kNvtx:
+      summary.iteration_source = fmt::format("the NVTX range '{}'", family->stem);
+      break;
+    case Tier::kHook:
+      summary.iteration_source = "PyTorch's optimizer steps";
+      break;
+  }
+  summary.iteration_thread = family->thread;
+  summary.iterations.reserve(family->instances.size());
+  for (const Instance& instance : family->instances) {
+    const std::string& name = names_[instance.name];
+    summary.iterations.push_back({.interval = instance.interval,
+                                  .number = split_trailing_number(name).number,
+                                  .name = name});
+  }
+}
+
+}  // namespace dprof::analysis
