@@ -4,7 +4,7 @@
 #include <map>
 #include <tuple>
 
-#include "analysis/median.h"
+#include "trace/median.h"
 #include "trace/names.h"
 
 namespace dprof::analysis {

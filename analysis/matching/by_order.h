@@ -1,0 +1,26 @@
+// Matches the entries that have no sequence number, by order and time. Every match is a guess, and
+// is causal on the clocks given.
+#pragma once
+
+#include <vector>
+
+#include "analysis/matching/drafts.h"
+#include "analysis/matching/sequences.h"
+
+namespace dprof::analysis {
+
+/// Both are parallel to Job::fits.
+struct WorkingClocks {
+  std::vector<clocksync::ClockFit> fits;
+  std::vector<Nanos> slack_ns;
+};
+
+/// The job's aligned clocks, and a rough fit for each other one that the sequences join to them.
+/// Counts ties in the job's quality.
+WorkingClocks find_rough_clocks(Job& job, const std::vector<Sequence>& sequences);
+
+/// Gives each entry of the sequences a new draft. It may be called again with better clocks.
+void match_by_order(Job& job, const std::vector<Sequence>& sequences, const WorkingClocks& clocks,
+                    Drafts& drafts);
+
+}  // namespace dprof::analysis

@@ -1,0 +1,227 @@
+#include "analysis/matching/offset_search.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+namespace dprof::analysis {
+namespace {
+
+using clocksync::OffsetEvidence;
+using clocksync::OffsetLine;
+
+/// Enough that some have a partner even if most events are missing.
+constexpr std::size_t kAnchors = 12;
+/// How many places apart two profiling windows may begin.
+constexpr std::ptrdiff_t kLargestShift = 4096;
+/// A supposition is first judged by this many operations on either side.
+constexpr std::ptrdiff_t kNeighbours = 8;
+constexpr std::size_t kSuppositionsFollowed = 8;
+/// A line fitted so far is trusted this many times further.
+constexpr Nanos kGrowth = 4;
+constexpr Nanos kSlackPerScatter = 4;
+/// As many pairs with this share of the best evidence are a tie.
+constexpr double kTiedEvidence = 0.8;
+
+struct Supposition {
+  OffsetLine line;
+  Nanos reach_ns = 0;  ///< How far from its origin the neighbours lie.
+  double promise = 0;
+};
+
+struct Outcome {
+  OffsetLine line;
+  OffsetEvidence bounds;
+  std::vector<Pairing::Pair> pairs;  ///< Of all sequences, one after another.
+  double evidence = 0;
+};
+
+/// Pairs the operations that end within `reach_ns` of `centre`.
+Outcome pair_under(const std::vector<SharedSequence>& sequences, const OffsetLine& line,
+                   const PairingRules& rules, LocalTime centre = {},
+                   std::optional<Nanos> reach_ns = std::nullopt) {
+  Outcome outcome{.line = line};
+  for (const SharedSequence& sequence : sequences) {
+    std::vector<const Occurrence*> near;
+    std::vector<Occurrence> moved;
+    for (const Occurrence& own : sequence.own) {
+      if (!reach_ns || std::abs(own.end - centre.ns) <= *reach_ns) {
+        near.push_back(&own);
+        moved.push_back(own.shifted_back(line.at({own.end})));
+      }
+    }
+    const Pairing pairing = pair_in_order(sequence.aligned, moved, rules);
+    for (const Pairing::Pair pair : pairing.pairs) {
+      const Occurrence& own = *near[pair.right];
+      outcome.bounds.add({own.end}, own.contact, sequence.aligned[pair.left].contact);
+      outcome.pairs.push_back(pair);
+    }
+    outcome.evidence += pairing.evidence;
+  }
+  return outcome;
+}
+
+/// Supposes that aligned[i] is own[j], and judges that by their neighbours.
+Supposition suppose(const SharedSequence& sequence, std::ptrdiff_t i, std::ptrdiff_t j,
+                    const PairingRules& rules) {
+  const auto& [aligned, own] = sequence;
+  const std::ptrdiff_t before = std::min(i, j);
+  const std::ptrdiff_t after = std::min(std::ssize(aligned) - i, std::ssize(own) - j);
+  const std::ptrdiff_t first = -std::min(before, kNeighbours);
+  const std::ptrdiff_t last = std::min(after - 1, kNeighbours);
+  Supposition supposition{{{own[j].end}, own[j].end - aligned[i].end}};
+  Nanos& offset = supposition.line.offset_ns;
+  // A send may have lain in a buffer for long, so the fastest of the neighbours sets the offset.
+  for (std::ptrdiff_t k = first; k <= last && !own[j].contact.is_mutual(); ++k) {
+    const Nanos candidate = own[j + k].end - aligned[i + k].end;
+    offset = own[j].contact.receives() ? std::min(offset, candidate) : std::max(offset, candidate);
+  }
+  double evidence = 0;
+  for (std::ptrdiff_t k = first; k <= last; ++k) {
+    const Occurrence moved = own[j + k].shifted_back(offset);
+    double best = 0;
+    for (std::ptrdiff_t near = std::max<std::ptrdiff_t>(i + k - 2, 0);
+         near <= std::min(i + k + 2, std::ssize(aligned) - 1); ++near) {
+      best = std::max(best, pair_evidence(aligned[near], moved, rules));
+    }
+    evidence += best;
+    supposition.reach_ns = std::max(supposition.reach_ns, std::abs(own[j + k].end - own[j].end));
+  }
+  supposition.promise =
+      evidence * static_cast<double>(before + after) / static_cast<double>(last - first + 1);
+  return supposition;
+}
+
+/// The best for each shift between the two sides, most promising first.
+std::vector<Supposition> suppositions(const SharedSequence& sequence, const PairingRules& rules) {
+  const auto& [aligned, own] = sequence;
+  std::map<std::ptrdiff_t, Supposition> by_shift;
+  const std::size_t anchors = std::min(kAnchors, own.size());
+  for (std::size_t anchor = 0; anchor < anchors; ++anchor) {
+    const auto j = static_cast<std::ptrdiff_t>((2 * anchor + 1) * own.size() / (2 * anchors));
+    const std::ptrdiff_t longer_by =
+        std::max<std::ptrdiff_t>(std::ssize(aligned) - std::ssize(own), 0);
+    for (std::ptrdiff_t i = std::max<std::ptrdiff_t>(j - kLargestShift, 0);
+         i < std::min(j + kLargestShift + longer_by, std::ssize(aligned)); ++i) {
+      if (pair_evidence(aligned[i], own[j].shifted_back(own[j].end - aligned[i].end), rules) >= 1) {
+        const Supposition supposition = suppose(sequence, i, j, rules);
+        Supposition& best = by_shift[i - j];
+        best = supposition.promise > best.promise ? supposition : best;
+      }
+    }
+  }
+  std::vector<Supposition> ranked;
+  for (const auto& [shift, supposition] : by_shift) {
+    ranked.push_back(supposition);
+  }
+  std::ranges::stable_sort(ranked, std::greater(), &Supposition::promise);
+  ranked.resize(std::min(ranked.size(), kSuppositionsFollowed));
+  return ranked;
+}
+
+Outcome follow(const std::vector<SharedSequence>& sequences, const Supposition& supposition,
+               PairingRules rules) {
+  const LocalTime centre = supposition.line.origin;
+  Nanos whole = 0;
+  for (const SharedSequence& sequence : sequences) {
+    for (const Occurrence& own : sequence.own) {
+      whole = std::max(whole, std::abs(own.end - centre.ns));
+    }
+  }
+  OffsetLine line = supposition.line;
+  Nanos scatter = 0;
+  // The whole is paired twice, the second time with the scatter that the first showed.
+  int whole_rounds = 0;
+  for (Nanos reach = std::min(supposition.reach_ns, whole); whole_rounds < 2;
+       reach = std::min(reach * kGrowth + 1, whole)) {
+    whole_rounds += reach == whole ? 1 : 0;
+    rules.slack_ns = kSlackPerScatter * scatter +
+                     std::llround(clocksync::kLargestDrift * static_cast<double>(reach));
+    const Outcome outcome = pair_under(sequences, line, rules, centre, reach);
+    if (!outcome.bounds.empty()) {
+      line = outcome.bounds.best_line();
+      scatter = outcome.bounds.scatter_ns(line);
+    }
+  }
+  rules.slack_ns = 0;
+  return pair_under(sequences, line, rules);
+}
+
+/// The most pairs that there could be; with equal steps only, 0 if either side has no steps.
+std::size_t possible_pairs(const std::vector<SharedSequence>& sequences, bool equal_steps_only) {
+  std::size_t possible = 0;
+  for (const SharedSequence& sequence : sequences) {
+    std::map<std::int64_t, std::pair<std::size_t, std::size_t>> by_step;
+    for (const Occurrence& occurrence : sequence.aligned) {
+      ++by_step[equal_steps_only ? occurrence.step : 0].first;
+    }
+    for (const Occurrence& occurrence : sequence.own) {
+      ++by_step[equal_steps_only ? occurrence.step : 0].second;
+    }
+    by_step.erase(kUnknown);
+    for (const auto& [step, counts] : by_step) {
+      possible += std::min(counts.first, counts.second);
+    }
+  }
+  return possible;
+}
+
+bool pairs_everything(const Outcome& outcome, const std::vector<SharedSequence>& sequences) {
+  std::size_t occurrences = 0;
+  for (const SharedSequence& sequence : sequences) {
+    occurrences += sequence.aligned.size() + sequence.own.size();
+  }
+  return 2 * outcome.pairs.size() == occurrences;
+}
+
+/// The best outcome, and whether it is tied. A tie goes to the smaller offset.
+std::pair<Outcome, bool> best_outcome(const std::vector<SharedSequence>& sequences,
+                                      const PairingRules& rules) {
+  const SharedSequence& longest = *std::ranges::max_element(sequences, {}, [](const auto& each) {
+    return std::min(each.aligned.size(), each.own.size());
+  });
+  std::vector<Outcome> outcomes{pair_under(sequences, {}, rules)};
+  if (pairs_everything(outcomes.back(), sequences)) {
+    return {outcomes.back(), false};
+  }
+  for (const Supposition& supposition : suppositions(longest, rules)) {
+    outcomes.push_back(follow(sequences, supposition, rules));
+    if (pairs_everything(outcomes.back(), sequences)) {
+      break;
+    }
+  }
+  const Outcome* const strongest = &*std::ranges::max_element(outcomes, {}, &Outcome::evidence);
+  const Outcome* best = strongest;
+  bool tied = false;
+  for (const Outcome& other : outcomes) {
+    if (other.pairs.size() == strongest->pairs.size() && other.pairs != strongest->pairs &&
+        other.evidence >= kTiedEvidence * strongest->evidence) {
+      tied = true;
+      best = std::abs(other.line.offset_ns) < std::abs(best->line.offset_ns) ? &other : best;
+    }
+  }
+  return {*best, tied};
+}
+
+}  // namespace
+
+std::optional<RoughOffset> search_offset(const std::vector<SharedSequence>& sequences) {
+  for (const bool equal_steps_only : {true, false}) {
+    const std::size_t possible = possible_pairs(sequences, equal_steps_only);
+    if (possible == 0) {
+      continue;
+    }
+    const auto [best, tied] = best_outcome(sequences, {.equal_steps_only = equal_steps_only});
+    // If few pairs have equal steps, the ranks number their steps differently.
+    if (best.bounds.empty() || (equal_steps_only && 2 * best.pairs.size() < possible)) {
+      continue;
+    }
+    if (best.bounds.allows({})) {
+      return RoughOffset{.tied = tied};
+    }
+    return RoughOffset{best.line, kSlackPerScatter * best.bounds.scatter_ns(best.line), tied};
+  }
+  return std::nullopt;
+}
+
+}  // namespace dprof::analysis

@@ -1,0 +1,52 @@
+// Pairs two members' operations by their order and their times, where nothing numbers them.
+//
+// Either side may lack any of them, so this is a sequence alignment: of the pairs that are causal,
+// take the order-preserving set with the most evidence. Each pair counts, and counts for more the
+// closer its ends lie, since kernels that merely overlap do not end together.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "clocksync/causal_line.h"
+#include "trace/events.h"
+
+namespace dprof::analysis {
+
+/// One member's part in an operation, or what is known so far of all members' parts.
+struct Occurrence {
+  clocksync::Contact contact;
+  Nanos start = 0;
+  Nanos end = 0;
+  std::int64_t step = kUnknown;            ///< The number of the iteration that launched it.
+  std::int64_t bytes = kUnknown;           ///< Only if all members must agree on it.
+  Function function = Function::kUnknown;  ///< kSend for both ends of a send.
+  bool recorded = false;                   ///< False if `function` is only a kernel's name.
+
+  Occurrence shifted_back(Nanos offset_ns) const;
+};
+
+struct PairingRules {
+  Nanos slack_ns = 0;  ///< By how much the clocks may be off.
+  bool equal_steps_only = false;
+};
+
+struct Pairing {
+  struct Pair {
+    std::uint32_t left;
+    std::uint32_t right;
+    friend bool operator==(const Pair&, const Pair&) = default;
+  };
+
+  std::vector<Pair> pairs;  ///< Ascending on both sides.
+  double evidence = 0;
+};
+
+/// How strongly the two look like one operation. 0 if they cannot be.
+double pair_evidence(const Occurrence& left, const Occurrence& right, const PairingRules& rules);
+
+/// Both are in launch order and on one clock.
+Pairing pair_in_order(std::span<const Occurrence> left, std::span<const Occurrence> right,
+                      const PairingRules& rules);
+
+}  // namespace dprof::analysis

@@ -1,0 +1,119 @@
+#include "analysis/matching/sequences.h"
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/matching/causality.h"
+#include "clocksync/causal_fit.h"
+#include "trace/names.h"
+
+namespace dprof::analysis {
+namespace {
+
+struct SequenceKey {
+  CommunicatorId communicator;
+  Library library = Library::kNccl;
+  bool anonymous = false;
+  std::int32_t sender = kUnknown;
+  std::int32_t receiver = kUnknown;
+
+  friend auto operator<=>(const SequenceKey&, const SequenceKey&) = default;
+};
+
+bool is_unnumbered(const RankSummary& rank, const Entry& entry) {
+  return entry.operation == kNoIndex && rank.exchange_of(entry) != nullptr;
+}
+
+SequenceKey key_of(const Signature& own, Rank rank) {
+  SequenceKey key{own.communicator, own.library};
+  const bool sends = own.function == Function::kSend;
+  if (sends || own.function == Function::kRecv) {
+    const std::int32_t position = own.communicator.value == 0 ? rank.value : own.position;
+    key.anonymous = position == kUnknown || own.peer == kUnknown;
+    if (!key.anonymous) {
+      key.sender = sends ? position : own.peer;
+      key.receiver = sends ? own.peer : position;
+    }
+  }
+  return key;
+}
+
+/// For each lane, the sequences that its recorded entries belong to.
+std::vector<std::set<SequenceKey>> keys_by_lane(const RankSummary& rank) {
+  std::vector<std::set<SequenceKey>> keys(rank.lanes.size());
+  for (const Entry& entry : rank.entries) {
+    if (is_unnumbered(rank, entry) && rank.signature_of(entry).recorded) {
+      keys[rank.exchange_of(entry)->lane].insert(key_of(rank.signature_of(entry), rank.rank));
+    }
+  }
+  return keys;
+}
+
+std::int64_t step_at(const RankSummary& rank, LocalTime time) {
+  const auto iteration = std::ranges::upper_bound(
+      rank.iterations, time, {}, [](const HostIteration& each) { return each.interval.end; });
+  const bool inside = iteration != rank.iterations.end() && iteration->interval.start <= time;
+  return inside ? iteration->number : kUnknown;
+}
+
+}  // namespace
+
+std::vector<Sequence> unnumbered_sequences(const Job& job) {
+  std::map<SequenceKey, Sequence> sequences;
+  for (RankIndex index = 0; index < job.ranks.size(); ++index) {
+    const RankSummary& rank = job.ranks[index];
+    const std::vector<std::set<SequenceKey>> lane_keys = keys_by_lane(rank);
+    std::map<std::pair<SequenceKey, std::uint32_t>, std::vector<std::uint32_t>> by_key_and_row;
+    for (std::uint32_t i = 0; i < rank.entries.size(); ++i) {
+      const Entry& entry = rank.entries[i];
+      if (!is_unnumbered(rank, entry)) {
+        continue;
+      }
+      const Signature& signature = rank.signature_of(entry);
+      const std::uint32_t lane = rank.exchange_of(entry)->lane;
+      // A kernel that lost its arguments belongs to the one group that its stream serves.
+      const bool adopts = !signature.recorded && lane_keys[lane].size() == 1 &&
+                          lane_keys[lane].begin()->sender == kUnknown;
+      const SequenceKey key = adopts ? *lane_keys[lane].begin() : key_of(signature, rank.rank);
+      by_key_and_row[{key, rank.lanes[lane].row}].push_back(i);
+    }
+    for (auto& [key_and_row, entries] : by_key_and_row) {
+      const SequenceKey& key = key_and_row.first;
+      Sequence& sequence = sequences[key];
+      sequence.anonymous = key.anonymous;
+      sequence.expected_members =
+          key.anonymous || key.sender != kUnknown ? 2 : job.groups.at(key.communicator).size;
+      sequence.members.push_back({index, std::move(entries)});
+    }
+  }
+  std::vector<Sequence> listed;
+  listed.reserve(sequences.size());
+  for (auto& [key, sequence] : sequences) {
+    listed.push_back(std::move(sequence));
+  }
+  return listed;
+}
+
+Occurrence occurrence_of(const Job& job, EntryRef member, const clocksync::ClockFit& fit) {
+  const Signature& signature = job.signature(member);
+  const LocalInterval interval = job.exchange(member)->interval;
+  return {.contact = clocksync::to_aligned(contact_of(signature, interval), fit),
+          .start = fit.to_aligned(interval.start).ns,
+          .end = fit.to_aligned(interval.end).ns,
+          .step = step_at(job.ranks[member.rank], job.entry(member).time),
+          .bytes = has_one_size(signature) ? signature.bytes : kUnknown,
+          .function = signature.function == Function::kRecv ? Function::kSend : signature.function,
+          .recorded = signature.recorded};
+}
+
+std::vector<Occurrence> occurrences_of(const Job& job, const Sequence::Member& member,
+                                       const clocksync::ClockFit& fit) {
+  std::vector<Occurrence> occurrences;
+  occurrences.reserve(member.entries.size());
+  for (const std::uint32_t entry : member.entries) {
+    occurrences.push_back(occurrence_of(job, {member.rank, entry}, fit));
+  }
+  return occurrences;
+}
+
+}  // namespace dprof::analysis

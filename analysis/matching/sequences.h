@@ -1,0 +1,30 @@
+// Sorts the entries that have no sequence number into the sequences whose order their members
+// share: a group's collectives, or the sends from one member to another.
+#pragma once
+
+#include <vector>
+
+#include "analysis/job.h"
+#include "analysis/matching/pairing.h"
+
+namespace dprof::analysis {
+
+struct Sequence {
+  struct Member {
+    RankIndex rank = 0;
+    std::vector<std::uint32_t> entries;  ///< In launch order. Each has a finished exchange.
+  };
+
+  std::int32_t expected_members = 0;
+  /// Sends and receives whose other ends were not recorded, so that they share no order.
+  bool anonymous = false;
+  std::vector<Member> members;  ///< By rank.
+};
+
+std::vector<Sequence> unnumbered_sequences(const Job& job);
+
+Occurrence occurrence_of(const Job& job, EntryRef member, const clocksync::ClockFit& fit);
+std::vector<Occurrence> occurrences_of(const Job& job, const Sequence::Member& member,
+                                       const clocksync::ClockFit& fit);
+
+}  // namespace dprof::analysis

@@ -1,0 +1,157 @@
+#include "clocksync/causal_fit.h"
+
+#include <algorithm>
+
+namespace dprof::clocksync {
+namespace {
+
+/// Drift follows temperature, so it is taken to be constant for no longer than about this.
+constexpr Nanos kSteadyDrift = 60 * kSecond;
+/// A piece has at least this many operations, so that a quiet stretch joins its neighbour.
+constexpr std::size_t kFewestPerPiece = 64;
+
+/// What the clocks aligned so far say about one operation.
+struct Meeting {
+  Contact estimated;
+  Contact certain;  ///< Loosened by their bounds.
+};
+
+/// The evidence for a stretch of one clock.
+struct Piece {
+  LocalInterval span;
+  std::size_t parts = 0;
+  OffsetEvidence estimated;
+  OffsetEvidence certain;
+};
+
+/// Clocks are aligned best evidence first, so that a weak guess never constrains a good one.
+enum class Demand : std::uint8_t { kZeroAllowed, kTwoSided, kAnything };
+
+LocalTime time_of(Contact contact) {
+  return {contact.receives() ? contact.received : contact.sent};
+}
+
+std::vector<Piece> pieces_of(const ClockContacts& clock, const std::vector<Meeting>& meetings) {
+  std::vector<const ClockContacts::Part*> shared;
+  for (const ClockContacts::Part& part : clock.parts) {
+    const Contact others = meetings[part.operation].estimated;
+    if ((part.contact.sends() && others.receives()) ||
+        (part.contact.receives() && others.sends())) {
+      shared.push_back(&part);
+    }
+  }
+  std::ranges::stable_sort(shared, {}, [](const auto* part) { return time_of(part->contact); });
+  std::vector<Piece> pieces(1, {.span = clock.extent});
+  for (std::size_t i = 0; i < shared.size(); ++i) {
+    const LocalTime time = time_of(shared[i]->contact);
+    const Piece& open = pieces.back();
+    if (time - open.span.start > kSteadyDrift && open.parts >= kFewestPerPiece &&
+        open.estimated.is_two_sided() && shared.size() - i >= kFewestPerPiece &&
+        clock.extent.end - time > kSteadyDrift / 2) {
+      pieces.back().span.end = time;
+      pieces.push_back({.span = {time, clock.extent.end}});
+    }
+    const Meeting& meeting = meetings[shared[i]->operation];
+    ++pieces.back().parts;
+    pieces.back().estimated.add(time, shared[i]->contact, meeting.estimated);
+    pieces.back().certain.add(time, shared[i]->contact, meeting.certain);
+  }
+  return pieces;
+}
+
+/// Joins the pieces' lines halfway between their ends, and widens the bound by that much.
+ClockFit fit_pieces(const std::vector<Piece>& pieces, bool at_zero) {
+  std::vector<ClockFit::Knot> knots;
+  std::optional<Nanos> bound = 0;
+  Nanos largest_step = 0;
+  for (const Piece& piece : pieces) {
+    const OffsetLine line = at_zero ? OffsetLine{piece.span.start} : piece.estimated.best_line();
+    const std::optional<Nanos> own_bound = piece.certain.bound_ns(line, piece.span);
+    if (pieces.size() == 1) {
+      return fit_along(line, piece.span, own_bound);
+    }
+    bound = bound && own_bound ? std::optional(std::max(*bound, *own_bound)) : std::nullopt;
+    if (knots.empty()) {
+      knots.push_back({piece.span.start, line.at(piece.span.start)});
+    }
+    const Nanos step = line.at(piece.span.start) - knots.back().offset_ns;
+    knots.back().offset_ns += step / 2;
+    largest_step = std::max(largest_step, std::abs(step));
+    knots.push_back({piece.span.end, line.at(piece.span.end)});
+  }
+  if (bound) {
+    *bound += (largest_step + 1) / 2;
+  }
+  return {Method::kCollectives, std::move(knots), bound};
+}
+
+std::optional<ClockFit> try_fit(const std::vector<Piece>& pieces, Demand demand) {
+  const OffsetEvidence& first = pieces.front().estimated;
+  if (first.empty() || (demand != Demand::kAnything && !first.is_two_sided())) {
+    return std::nullopt;
+  }
+  const bool at_zero = std::ranges::all_of(
+      pieces, [](const Piece& piece) { return piece.estimated.allows({piece.span.start}); });
+  if (demand == Demand::kZeroAllowed && !at_zero) {
+    return std::nullopt;
+  }
+  return fit_pieces(pieces, at_zero);
+}
+
+void contribute(const ClockContacts& clock, const ClockFit& fit, std::vector<Meeting>& meetings) {
+  const std::optional<Nanos> bound = fit.bound_ns();
+  for (const ClockContacts::Part& part : clock.parts) {
+    meetings[part.operation].estimated.meet(to_aligned(part.contact, fit));
+    if (bound) {
+      meetings[part.operation].certain.meet(to_aligned(part.contact, fit, *bound));
+    }
+  }
+}
+
+}  // namespace
+
+ClockFit fit_along(const OffsetLine& line, LocalInterval extent, std::optional<Nanos> bound_ns) {
+  std::vector<ClockFit::Knot> knots{{extent.start, line.at(extent.start)}};
+  if (line.drift != 0 && extent.start < extent.end) {
+    knots.push_back({extent.end, line.at(extent.end)});
+  }
+  return {Method::kCollectives, std::move(knots), bound_ns};
+}
+
+Contact to_aligned(Contact contact, const ClockFit& fit, Nanos margin_ns) {
+  if (contact.sends()) {
+    contact.sent = fit.to_aligned({contact.sent}).ns - margin_ns;
+  }
+  if (contact.receives()) {
+    contact.received = fit.to_aligned({contact.received}).ns + margin_ns;
+  }
+  return contact;
+}
+
+void fit_from_collectives(const std::vector<ClockContacts>& clocks, std::size_t operation_count,
+                          std::vector<ClockFit>& fits) {
+  std::vector<Meeting> meetings(operation_count);
+  for (std::size_t i = 0; i < clocks.size(); ++i) {
+    if (fits[i].method() != Method::kNone) {
+      contribute(clocks[i], fits[i], meetings);
+    }
+  }
+  const auto sweep = [&](Demand demand) {
+    bool aligned_one = false;
+    for (std::size_t i = 0; i < clocks.size(); ++i) {
+      if (fits[i].method() != Method::kNone) {
+        continue;
+      }
+      if (std::optional<ClockFit> fit = try_fit(pieces_of(clocks[i], meetings), demand)) {
+        fits[i] = std::move(*fit);
+        contribute(clocks[i], fits[i], meetings);
+        aligned_one = true;
+      }
+    }
+    return aligned_one;
+  };
+  while (sweep(Demand::kZeroAllowed) || sweep(Demand::kTwoSided) || sweep(Demand::kAnything)) {
+  }
+}
+
+}  // namespace dprof::clocksync

@@ -1,0 +1,34 @@
+// Aligns clocks that have no probes, from the operations that their ranks took part in together.
+// Linear in the number of contacts, however many ranks a collective has.
+#pragma once
+
+#include <vector>
+
+#include "clocksync/causal_line.h"
+#include "clocksync/clock_model.h"
+
+namespace dprof::clocksync {
+
+struct ClockContacts {
+  struct Part {
+    std::uint32_t operation = 0;  ///< Equal on all clocks for one operation.
+    Contact contact;              ///< On this clock. It sends, receives or both.
+  };
+
+  LocalInterval extent;  ///< Where the bound is to hold.
+  std::vector<Part> parts;
+};
+
+/// Replaces each of `fits` whose method is kNone, if a chain of operations joins its clock to an
+/// aligned one. An offset of 0 is kept wherever causality allows it. A clock that only sends, or
+/// only receives, gets no bound. `clocks` is parallel to `fits`.
+void fit_from_collectives(const std::vector<ClockContacts>& clocks, std::size_t operation_count,
+                          std::vector<ClockFit>& fits);
+
+/// `line` over `extent`.
+ClockFit fit_along(const OffsetLine& line, LocalInterval extent, std::optional<Nanos> bound_ns);
+
+/// The contact on the common clock, loosened by `margin_ns` each way.
+Contact to_aligned(Contact contact, const ClockFit& fit, Nanos margin_ns = 0);
+
+}  // namespace dprof::clocksync
