@@ -1,2 +1,2 @@
-dprof_library(analysis FOLDERS . reduce matching graph findings fabric host progress stats
+dprof_library(analysis FOLDERS . reduce matching results graph findings fabric host progress stats
   USES dprof_trace dprof_clocksync)

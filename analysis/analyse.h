@@ -41,6 +41,8 @@ struct Options {
   bool diagnose = true;  ///< False skips the graph, the critical path and the findings.
   /// --hang-timeout. Unset, it is 5 s or ten median iterations, whichever is longer.
   std::optional<Nanos> hang_timeout_ns;
+  /// Which iteration's graph to put in Result::graph; -1 for one of median length.
+  std::optional<int> graph_iteration;
   unsigned threads = 0;  ///< 0: one per usable core.
   /// If set, called on the caller's thread for each matched operation that passes the filters.
   /// Rows are indices into the result's; the participants are valid only during the call.

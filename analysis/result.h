@@ -9,6 +9,7 @@
 
 #include "analysis/fabric/summary.h"
 #include "analysis/finding.h"
+#include "analysis/graph/iteration_graph.h"
 #include "clocksync/clock_model.h"
 #include "trace/events.h"
 
@@ -153,6 +154,7 @@ struct Result {
   FabricSummary fabric;
   std::vector<Finding> findings;  ///< Hangs first, then by gain.
   std::vector<WhatIfAnswer> what_ifs;
+  std::optional<IterationGraph> graph;  ///< Only with Options::graph_iteration.
   Quality quality;
 };
 

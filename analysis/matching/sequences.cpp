@@ -50,10 +50,8 @@ std::vector<std::set<SequenceKey>> keys_by_lane(const RankSummary& rank) {
 }
 
 std::int64_t step_at(const RankSummary& rank, LocalTime time) {
-  const auto iteration = std::ranges::upper_bound(
-      rank.iterations, time, {}, [](const HostIteration& each) { return each.interval.end; });
-  const bool inside = iteration != rank.iterations.end() && iteration->interval.start <= time;
-  return inside ? iteration->number : kUnknown;
+  const HostIteration* iteration = rank.iteration_at(time);
+  return iteration != nullptr ? iteration->number : kUnknown;
 }
 
 }  // namespace

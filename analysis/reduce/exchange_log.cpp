@@ -59,14 +59,16 @@ ExchangeIndex ExchangeLog::add(const Operation& operation) {
               .sequence = operation.sequence,
               .ordinal = operation.ordinal,
               .replay = operation.replay,
-              .signature = intern({.communicator = operation.communicator,
-                                   .bytes = operation.bytes,
-                                   .position = position_in(operation.communicator, kUnknown),
-                                   .peer = operation.peer,
-                                   .tag = operation.tag,
-                                   .function = operation.function,
-                                   .library = operation.library,
-                                   .uneven = operation.uneven})};
+              .signature = intern(
+                  {.communicator = operation.communicator,
+                   .bytes = operation.bytes,
+                   .position = position_in(operation.communicator, kUnknown),
+                   .peer = operation.peer,
+                   .tag = operation.tag,
+                   .function = operation.function,
+                   .library = operation.library,
+                   .uneven = operation.uneven,
+                   .recorded = operation.communicator.value != 0 || operation.bytes != kUnknown})};
   if (operation.library == Library::kMpi) {
     entry.exchange = static_cast<ExchangeIndex>(summary_.exchanges.size());
     summary_.exchanges.push_back({.interval = {operation.time, operation.time},

@@ -2,6 +2,7 @@
 // Times are on the rank's own clock. Members marked "by the join" are filled in by `join_ranks`.
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <map>
 #include <optional>
@@ -46,7 +47,7 @@ struct Signature {
   Function function = Function::kUnknown;
   Library library = Library::kNccl;
   bool uneven = false;
-  bool recorded = true;  ///< False if there was only a kernel, whose name gave the function.
+  bool recorded = true;  ///< False without arguments: a mere name gave the function.
 
   friend auto operator<=>(const Signature&, const Signature&) = default;
 };
@@ -153,6 +154,12 @@ struct RankSummary {
   LastSeen last_seen;
   std::map<std::string, std::int64_t> quality;
 
+  /// The iteration that the host was in, if any.
+  const HostIteration* iteration_at(LocalTime time) const {
+    const auto found = std::ranges::upper_bound(
+        iterations, time, {}, [](const HostIteration& each) { return each.interval.end; });
+    return found != iterations.end() && found->interval.start <= time ? &*found : nullptr;
+  }
   const Signature& signature_of(const Entry& entry) const { return signatures[entry.signature]; }
   /// Null unless the entry's kernel or MPI operation was seen to finish.
   const Exchange* exchange_of(const Entry& entry) const {

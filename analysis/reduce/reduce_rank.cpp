@@ -136,7 +136,7 @@ class RankReduction {
   bool is_timed(const Row& row) {
     const bool timed = row.start <= row.end && (row.start.ns != 0 || row.end.ns != 0);
     if (!timed) {
-      ++summary_.quality["untimed_records"];
+      ++summary_.quality["untimed_events"];
     }
     return timed;
   }

@@ -15,6 +15,12 @@ std::string_view without_trailing(std::string_view text, std::string_view charac
   return text.substr(0, text.find_last_not_of(characters) + 1);
 }
 
+/// NCCL's ranges, whose domain an export may have lost, and the operators of PyTorch's emit_nvtx.
+bool is_librarys_own(const std::string& name, const std::string& domain) {
+  return domain == "NCCL" || name.starts_with("nccl") ||
+         name.find(", op_id = ") != std::string::npos || name.find(", seq = ") != std::string::npos;
+}
+
 }  // namespace
 
 NumberedName split_trailing_number(std::string_view name) {
@@ -47,7 +53,7 @@ std::uint32_t StepRanges::family_for(const Range& range, const StringTable& stri
     tier = Tier::kProfilerStep;
   } else if (range.kind == RangeKind::kAnnotation && domain == "pytorch" && stem == "iteration") {
     tier = Tier::kHook;
-  } else if (range.kind == RangeKind::kAnnotation || domain == "NCCL") {
+  } else if (range.kind == RangeKind::kAnnotation || is_librarys_own(name, domain)) {
     return kNoIndex;
   }
   names_.intern(name);

@@ -1,0 +1,114 @@
+#include "analysis/analyse.h"
+
+#include <algorithm>
+
+#include "analysis/fabric/fabric.h"
+#include "analysis/graph/diagnose.h"
+#include "analysis/matching/match.h"
+#include "analysis/matching/waits.h"
+#include "analysis/pipeline.h"
+#include "analysis/progress/check.h"
+#include "analysis/results/figures.h"
+#include "analysis/results/operations.h"
+#include "analysis/results/overview.h"
+#include "analysis/results/selection.h"
+#include "trace/errors.h"
+#include "trace/parallel.h"
+
+namespace dprof::analysis {
+namespace {
+
+void sort_findings(std::vector<Finding>& findings) {
+  std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
+    return std::tuple(finding.kind != "hang", -finding.gain_ns.value_or(0),
+                      finding.kind != "mismatch");
+  });
+}
+
+}  // namespace
+
+std::vector<std::vector<const Process*>> processes_by_rank(const Run& run) {
+  std::map<Rank, std::vector<const Process*>> by_rank;
+  for (const Process& process : run.processes) {
+    if (process.rank &&
+        (process.role == ProcessRole::kRank || process.role == ProcessRole::kHelper)) {
+      by_rank[*process.rank].push_back(&process);
+    }
+  }
+  if (by_rank.empty()) {
+    throw InputError(printable(run.name) +
+                     ": holds no traced process; if the job has only just started, try again");
+  }
+  std::vector<std::vector<const Process*>> ranks;
+  ranks.reserve(by_rank.size());
+  for (auto& [rank, processes] : by_rank) {
+    ranks.push_back(std::move(processes));
+  }
+  return ranks;
+}
+
+ReducedRank reduce(std::span<const Process* const> processes, const Options& options) {
+  if (!options.diagnose) {
+    return {reduce_rank(processes, options, nullptr)};
+  }
+  graph::RankReducer reducer;
+  ReducedRank reduced{reduce_rank(processes, options, &reducer)};
+  reduced.graph = reducer.finish(reduced.summary);
+  return reduced;
+}
+
+Job join_ranks(const Run& run, std::vector<RankSummary> ranks) {
+  Job job{.ranks = std::move(ranks)};
+  RowIndex rows = 0;
+  for (const RankSummary& rank : job.ranks) {
+    job.first_row.push_back(rows);
+    rows += rank.rows.size();
+  }
+  match_and_align(run, job);
+  return job;
+}
+
+Analysis conclude(const Run& run, std::vector<ReducedRank> ranks, const Options& options) {
+  std::vector<RankSummary> summaries;
+  std::vector<graph::RankGraph> graphs;
+  for (ReducedRank& rank : ranks) {
+    summaries.push_back(std::move(rank.summary));
+    graphs.push_back(std::move(rank.graph));
+  }
+  Job job = join_ranks(run, std::move(summaries));
+  const AwaitedRows awaited = split_waits(job);
+
+  Result result{.name = run.name};
+  describe_iteration_source(job, options, result);
+  add_figures(job, number_iterations(run, job), options.threads, result);
+  const Selection selection(job, result, options);
+  add_overview(run, job, result);
+  add_operations(job, awaited, Selection(job, result, {}), result);
+  result.fabric = summarise_fabric(run, job.clocks);
+  result.findings = diagnose_progress(job, options);
+  if (options.diagnose) {
+    graph::diagnose(job, std::move(graphs), run, options, result);
+  }
+
+  if (!selection.is_everything()) {
+    add_operations(job, awaited, selection, result);
+    selection.narrow(result);
+    add_means(result);
+  }
+  sort_findings(result.findings);
+  if (options.on_operation) {
+    for_each_matched_operation(job, selection, options.on_operation);
+  }
+  return {std::move(result), std::move(job.clocks)};
+}
+
+Analysis analyse(const Run& run, const Options& options) {
+  const std::vector<std::vector<const Process*>> processes = processes_by_rank(run);
+  std::vector<ReducedRank> ranks(processes.size());
+  parallel_for(
+      ranks.size(), [&](std::size_t i) { ranks[i] = reduce(processes[i], options); },
+      options.threads);
+  return conclude(run, std::move(ranks), options);
+}
+
+}  // namespace dprof::analysis

@@ -1,0 +1,130 @@
+#include "analysis/progress/mismatch.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/matching/causality.h"
+#include "analysis/progress/wording.h"
+#include "trace/names.h"
+
+namespace dprof::analysis {
+namespace {
+
+bool is_comparable(const Signature& signature) {
+  return signature.communicator.value != 0 && signature.function != Function::kUnknown &&
+         !is_point_to_point(signature.function);
+}
+
+bool disagree(const Signature& a, const Signature& b) {
+  return is_comparable(a) && is_comparable(b) &&
+         (a.function != b.function || (has_one_size(a) && has_one_size(b) && a.bytes != b.bytes));
+}
+
+bool disagree(const Job& job, std::span<const EntryRef> members) {
+  const Signature& first = job.signature(members.front());
+  return std::ranges::any_of(members,
+                             [&](EntryRef other) { return disagree(first, job.signature(other)); });
+}
+
+/// For each communicator, the members' entries at the first place where they differ.
+std::map<CommunicatorId, std::vector<EntryRef>> first_disagreements(const Job& job) {
+  // Different functions are counted apart and so never match. Only their ordinals are equal.
+  std::map<std::pair<CommunicatorId, std::int64_t>, std::vector<EntryRef>> by_ordinal;
+  std::map<CommunicatorId, std::vector<EntryRef>> first;
+  for (const JointOperation& operation : job.operations) {
+    const std::span<const EntryRef> members = job.members_of(operation);
+    const Signature& signature = job.signature(members.front());
+    if (!is_comparable(signature)) {
+      continue;
+    }
+    const std::int64_t ordinal = job.entry(members.front()).ordinal;
+    const bool differ = disagree(job, members);
+    if (ordinal == kUnknown) {
+      if (differ) {
+        first.try_emplace(signature.communicator, members.begin(), members.end());
+      }
+    } else if (differ || operation.state != MatchState::kMatched ||
+               std::ranges::any_of(members,
+                                   [&](EntryRef m) { return job.entry(m).ordinal != ordinal; })) {
+      for (const EntryRef member : members) {
+        by_ordinal[{signature.communicator, job.entry(member).ordinal}].push_back(member);
+      }
+    }
+  }
+  for (const auto& [place, members] : by_ordinal) {
+    if (place.second != kUnknown && disagree(job, members)) {
+      first.try_emplace(place.first, members);
+    }
+  }
+  return first;
+}
+
+Finding describe(const Job& job, const Group& group, const std::vector<EntryRef>& members) {
+  std::map<std::pair<Function, std::int64_t>, std::vector<RankIndex>> by_call;
+  for (const EntryRef member : members) {
+    const Signature& signature = job.signature(member);
+    by_call[{signature.function, has_one_size(signature) ? signature.bytes : kUnknown}].push_back(
+        member.rank);
+  }
+  std::vector<std::pair<Signature, std::vector<RankIndex>>> camps;
+  camps.reserve(by_call.size());
+  for (auto& [call, ranks] : by_call) {
+    camps.emplace_back(Signature{.bytes = call.second, .function = call.first}, std::move(ranks));
+  }
+  std::ranges::stable_sort(camps, {}, [](const auto& camp) { return camp.second.size(); });
+
+  const auto called = [&](const auto& camp) {
+    return name_ranks(rank_numbers(job, camp.second)) + " called " + name_call(camp.first);
+  };
+  const bool in_function = camps.front().first.function != camps.back().first.function;
+  const bool has_majority = camps.back().second.size() > camps[camps.size() - 2].second.size();
+  std::vector<RankIndex> odd;
+  Finding finding{.kind = "mismatch", .cause = in_function ? "function" : "size"};
+  for (std::size_t i = 0; i < camps.size() - (has_majority ? 1 : 0); ++i) {
+    odd.insert(odd.end(), camps[i].second.begin(), camps[i].second.end());
+  }
+  finding.ranks = rank_numbers(job, odd);
+
+  const EntryRef example = members.front();
+  const Entry& entry = job.entry(example);
+  finding.message = fmt::format(
+      "Ranks disagree on {} on communicator '{}': {}, but {}.",
+      entry.ordinal == kUnknown ? "a collective" : fmt::format("collective {}", entry.ordinal),
+      group.name, called(camps.front()), called(camps.back()));
+  finding.advice =
+      "Every member must call the same collectives in the same order with the same sizes, or the "
+      "job hangs or computes with wrong data. Look for a branch or a shape that depends on the "
+      "rank.";
+  for (const auto& camp : camps) {
+    // Sizes that are close print alike.
+    finding.evidence.push_back(
+        capitalised(called(camp)) +
+        (camp.first.bytes > 0 ? fmt::format(" ({} bytes).", camp.first.bytes) : "."));
+  }
+  if (job.operations[entry.operation].guessed) {
+    finding.evidence.emplace_back(
+        "The traces have no sequence numbers, so this is a guess from order and time.");
+  }
+  if (const HostIteration* iteration = job.ranks[example.rank].iteration_at(entry.time);
+      iteration != nullptr && iteration->index != kUnknown) {
+    finding.iterations = {iteration->index};
+  }
+  const Exchange* exchange = job.exchange(example);
+  finding.example =
+      job.aligned(example.rank,
+                  exchange != nullptr ? exchange->interval : LocalInterval{entry.time, entry.time});
+  return finding;
+}
+
+}  // namespace
+
+std::vector<Finding> find_mismatches(const Job& job) {
+  std::vector<Finding> findings;
+  for (const auto& [communicator, members] : first_disagreements(job)) {
+    findings.push_back(describe(job, job.groups.at(communicator), members));
+  }
+  return findings;
+}
+
+}  // namespace dprof::analysis

@@ -1,0 +1,221 @@
+#include "analysis/progress/stalls.h"
+
+#include <algorithm>
+#include <array>
+
+#include "analysis/matching/causality.h"
+#include "trace/names.h"
+
+namespace dprof::analysis {
+namespace {
+
+/// Heartbeats come once a second, so a rank that lags more behind another has lost its connection.
+constexpr Nanos kHeartbeatLag = 2500 * kMillisecond;
+
+/// How far one rank has got in each of its sequences of operations.
+class Headway {
+ public:
+  explicit Headway(const RankSummary& rank) {
+    for (const Entry& entry : rank.entries) {
+      const Signature& signature = rank.signature_of(entry);
+      raise(counts_[key_of(signature, entry)], count_of(entry) + 1);
+      if (!is_point_to_point(signature.function)) {
+        raise(ordinals_[signature.communicator], entry.ordinal + 1);
+      }
+      last_entered_[static_cast<std::size_t>(signature.library)] = entry.time;
+    }
+  }
+
+  /// Whether it has reached the place of another member's entry. Its own record may be lost, or be
+  /// of another function.
+  bool has_reached(Signature signature, const Entry& entry) {
+    if (is_point_to_point(signature.function)) {
+      signature.function =
+          signature.function == Function::kSend ? Function::kRecv : Function::kSend;
+      signature.peer = signature.position;
+    } else if (entry.ordinal != kUnknown) {
+      return ordinals_[signature.communicator] > entry.ordinal;
+    }
+    return counts_[key_of(signature, entry)] > count_of(entry);
+  }
+
+  LocalTime last_entered(Library library) const {
+    return last_entered_[static_cast<std::size_t>(library)];
+  }
+
+ private:
+  using Key = std::tuple<CommunicatorId, Function, std::int32_t, std::int32_t, std::int64_t>;
+
+  // An operation in a CUDA graph keeps its sequence number and counts its replays.
+  static Key key_of(const Signature& signature, const Entry& entry) {
+    return {signature.communicator, signature.function,
+            is_point_to_point(signature.function) ? signature.peer : kUnknown, signature.tag,
+            entry.replay > 0 ? entry.sequence : kUnknown};
+  }
+  static std::int64_t count_of(const Entry& entry) {
+    return entry.replay > 0 ? entry.replay : entry.sequence;
+  }
+  static void raise(std::int64_t& most, std::int64_t value) { most = std::max(most, value); }
+
+  std::map<Key, std::int64_t> counts_;
+  std::map<CommunicatorId, std::int64_t> ordinals_;
+  std::array<LocalTime, 2> last_entered_{};
+};
+
+/// Until when the rank is known to have lived. Null for an import, or after a clean exit.
+std::optional<LocalTime> stuck_until(const LastSeen& seen) {
+  const std::optional<Ending>& ending = seen.ending;
+  if (!seen.heartbeat || (ending && ending->kind != EndKind::kSignalled && ending->code == 0)) {
+    return std::nullopt;
+  }
+  return ending ? std::max(*seen.heartbeat, ending->time) : *seen.heartbeat;
+}
+
+bool is_blocked_in_mpi(const LastSeen& seen) {
+  return std::ranges::any_of(seen.open,
+                             [](const Activity& a) { return a.name.starts_with("MPI_"); }) ||
+         (seen.finished && seen.finished->name.starts_with("MPI_Test"));
+}
+
+class StallFinder {
+ public:
+  StallFinder(const Job& job, Nanos timeout_ns) : job_(job), timeout_ns_(timeout_ns) {}
+
+  /// How long the member has been in its operation without finishing it.
+  std::optional<Nanos> stuck_for(EntryRef member) const {
+    const LastSeen& seen = job_.ranks[member.rank].last_seen;
+    const std::optional<LocalTime> until = stuck_until(seen);
+    const Signature& signature = job_.signature(member);
+    if (!until) {
+      return std::nullopt;
+    }
+    if (const Exchange* exchange = job_.exchange(member)) {
+      // A watchdog that aborts NCCL ends the kernel, though nothing has arrived.
+      const bool aborted = signature.library == Library::kNccl &&
+                           exchange->interval.length() >= timeout_ns_ &&
+                           contact_of(signature, exchange->interval).receives();
+      return aborted ? std::optional(*until - exchange->interval.start) : std::nullopt;
+    }
+    // A receive may be posted long before anyone needs it.
+    if (signature.library == Library::kMpi && is_point_to_point(signature.function) &&
+        !is_blocked_in_mpi(seen)) {
+      return std::nullopt;
+    }
+    return *until - job_.entry(member).time;
+  }
+
+  std::optional<Stall> examine(const JointOperation& operation) {
+    Stall stall{.lasted_ns = -1};
+    for (const EntryRef member : job_.members_of(operation)) {
+      if (const std::optional<Nanos> lasted = stuck_for(member)) {
+        stall.waiting.push_back(member.rank);
+        stall.overdue = stall.overdue || (*lasted >= timeout_ns_ && has_stopped(member));
+        if (*lasted > stall.lasted_ns) {
+          stall.first = member;
+          stall.lasted_ns = *lasted;
+        }
+      }
+    }
+    if (stall.lasted_ns < 0) {
+      return std::nullopt;
+    }
+    stall.since = job_.aligned(stall.first.rank, job_.entry(stall.first).time);
+    bool absent_for_long = false;
+    for (const Rank rank : not_in(operation, stall.first)) {
+      absent_for_long = place(rank, stall) || absent_for_long;
+    }
+    stall.overdue = stall.overdue && absent_for_long;
+    return stall.absent.empty() && stall.silent.empty() ? std::nullopt : std::optional(stall);
+  }
+
+ private:
+  Headway& headway(RankIndex rank) {
+    return headways_.try_emplace(rank, job_.ranks[rank]).first->second;
+  }
+
+  /// Without kernels, only the end of enqueuing shows that an operation has not finished.
+  bool has_stopped(EntryRef member) {
+    const std::optional<LocalTime> until = stuck_until(job_.ranks[member.rank].last_seen);
+    const LocalTime last = headway(member.rank).last_entered(job_.signature(member).library);
+    return until && *until - last >= timeout_ns_ - std::min(timeout_ns_ / 2, kSecond);
+  }
+
+  std::vector<Rank> not_in(const JointOperation& operation, EntryRef member) const {
+    const Signature& signature = job_.signature(member);
+    std::vector<Rank> present;
+    for (const EntryRef each : job_.members_of(operation)) {
+      present.push_back(job_.ranks[each.rank].rank);
+    }
+    std::vector<Rank> others;
+    for (const auto& [position, rank] : job_.groups.at(signature.communicator).ranks) {
+      const bool needed = !is_point_to_point(signature.function) || position == signature.peer;
+      if (needed && !std::ranges::binary_search(present, rank)) {
+        others.push_back(rank);
+      }
+    }
+    return others;
+  }
+
+  /// Files a rank that has no entry. Returns whether it was absent for the whole timeout.
+  bool place(Rank number, Stall& stall) {
+    const auto rank = std::ranges::lower_bound(job_.ranks, number, {}, &RankSummary::rank);
+    if (rank == job_.ranks.end() || rank->rank != number) {
+      stall.silent.push_back(number);
+      return false;
+    }
+    const auto index = static_cast<RankIndex>(rank - job_.ranks.begin());
+    if (headway(index).has_reached(job_.signature(stall.first), job_.entry(stall.first))) {
+      return false;
+    }
+    const LocalTime since = job_.fit(index).to_local(stall.since);
+    const bool captured = !rank->any_capture.empty() && rank->any_capture.back().start <= since &&
+                          rank->any_capture.back().end == LocalTime::max();
+    const Nanos heard_for = rank->last_seen.ending      ? stall.lasted_ns
+                            : rank->last_seen.heartbeat ? *rank->last_seen.heartbeat - since
+                                                        : -kHeartbeatLag;
+    if (!captured ||
+        heard_for + kHeartbeatLag <= std::min(stall.lasted_ns, timeout_ns_ + kHeartbeatLag)) {
+      stall.silent.push_back(number);
+      return false;
+    }
+    stall.absent.push_back(index);
+    return heard_for >= timeout_ns_;
+  }
+
+  const Job& job_;
+  Nanos timeout_ns_;
+  std::map<RankIndex, Headway> headways_;
+};
+
+}  // namespace
+
+std::vector<Stall> find_stalls(const Job& job, Nanos timeout_ns) {
+  StallFinder finder(job, timeout_ns);
+  std::vector<const JointOperation*> incomplete;
+  bool any_is_old = false;
+  for (const JointOperation& operation : job.operations) {
+    if (operation.state == MatchState::kMatched || operation.guessed) {
+      continue;
+    }
+    incomplete.push_back(&operation);
+    any_is_old = any_is_old || std::ranges::any_of(job.members_of(operation), [&](EntryRef member) {
+                   return finder.stuck_for(member) >= timeout_ns;
+                 });
+  }
+  if (!any_is_old) {
+    return {};
+  }
+  std::vector<Stall> stalls;
+  for (const JointOperation* operation : incomplete) {
+    if (std::optional<Stall> stall = finder.examine(*operation)) {
+      stalls.push_back(std::move(*stall));
+    }
+  }
+  if (std::ranges::none_of(stalls, &Stall::overdue)) {
+    return {};
+  }
+  std::ranges::stable_sort(stalls, {}, &Stall::since);
+  return stalls;
+}
+
+}  // namespace dprof::analysis

@@ -1,0 +1,35 @@
+#include "analysis/progress/wording.h"
+
+#include <cctype>
+#include <set>
+
+#include "trace/names.h"
+#include "trace/units.h"
+
+namespace dprof::analysis {
+
+std::vector<Rank> rank_numbers(const Job& job, const std::vector<RankIndex>& indices) {
+  std::set<Rank> ranks;
+  for (const RankIndex index : indices) {
+    ranks.insert(job.ranks[index].rank);
+  }
+  return {ranks.begin(), ranks.end()};
+}
+
+std::string name_ranks(const std::vector<Rank>& ranks) {
+  return (ranks.size() == 1 ? "rank " : "ranks ") + format_ranks(ranks);
+}
+
+std::string name_call(const Signature& signature) {
+  const std::string function(to_string(signature.function));
+  return signature.bytes > 0 ? function + " of " + format_bytes(signature.bytes) : function;
+}
+
+std::string capitalised(std::string text) {
+  if (!text.empty()) {
+    text.front() = static_cast<char>(std::toupper(static_cast<unsigned char>(text.front())));
+  }
+  return text;
+}
+
+}  // namespace dprof::analysis

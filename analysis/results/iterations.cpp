@@ -1,0 +1,233 @@
+#include "analysis/results/iterations.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/reduce/step_ranges.h"
+#include "trace/errors.h"
+#include "trace/quality.h"
+
+namespace dprof::analysis {
+namespace {
+
+/// Orders iterations across ranks: those with one label are one iteration.
+using Label = std::int64_t;
+constexpr Label kNoLabel = std::numeric_limits<Label>::min();
+/// Leaves room between two of one rank's iterations for those that only others captured.
+constexpr Label kLabelStride = Label{1} << 20;
+
+bool steps_are_numbered(const Job& job) {
+  return std::ranges::all_of(job.ranks, [](const RankSummary& rank) {
+    const std::vector<HostIteration>& all = rank.iterations;
+    return all.empty() || (all.front().number != kUnknown &&
+                           std::ranges::adjacent_find(all, std::greater_equal(),
+                                                      &HostIteration::number) == all.end());
+  });
+}
+
+template <class Visit>
+void for_each_entry_in_iteration(const RankSummary& rank, Visit visit) {
+  std::size_t k = 0;
+  for (const Entry& entry : rank.entries) {
+    while (k < rank.iterations.size() && rank.iterations[k].interval.end <= entry.time) {
+      ++k;
+    }
+    if (k < rank.iterations.size() && rank.iterations[k].interval.start <= entry.time) {
+      visit(entry, k);
+    }
+  }
+}
+
+/// Makes the labels ascend, and continues them through those that are missing.
+void fill_gaps(std::vector<Label>& labels) {
+  const auto is_known = [](Label label) { return label != kNoLabel; };
+  auto next = std::ranges::find_if(labels, is_known);
+  Label previous = (next == labels.end() ? 0 : *next) -
+                   kLabelStride * (next == labels.end() ? 1 : next - labels.begin() + 1);
+  for (auto label = labels.begin(); label != labels.end(); previous = *label++) {
+    if (*label <= previous) {
+      next = std::find_if(std::max(next, label), labels.end(),
+                          [&](Label later) { return later > previous; });
+      const bool has_room = next == labels.end() || previous + kLabelStride < *next;
+      *label = previous + (has_room ? kLabelStride : 1);
+    }
+  }
+}
+
+/// Each iteration takes the label that its first operation has on a rank labelled before.
+std::vector<std::vector<Label>> label_by_operations(const Job& job) {
+  std::vector<std::vector<Label>> labels(job.ranks.size());
+  std::vector<Label> of_operation(job.operations.size(), kNoLabel);
+  const auto try_rank = [&](RankIndex index, bool even_alone) {
+    const RankSummary& rank = job.ranks[index];
+    if (labels[index].size() == rank.iterations.size()) {
+      return false;
+    }
+    std::vector<Label> own(rank.iterations.size(), kNoLabel);
+    for_each_entry_in_iteration(rank, [&](const Entry& entry, std::size_t k) {
+      own[k] = own[k] == kNoLabel ? of_operation[entry.operation] : own[k];
+    });
+    if (!even_alone && std::ranges::count(own, kNoLabel) == std::ssize(own)) {
+      return false;
+    }
+    fill_gaps(own);
+    for_each_entry_in_iteration(rank, [&](const Entry& entry, std::size_t k) {
+      Label& label = of_operation[entry.operation];
+      label = label == kNoLabel ? own[k] : label;
+    });
+    labels[index] = std::move(own);
+    return true;
+  };
+  for (RankIndex seed = 0; seed < job.ranks.size(); ++seed) {
+    const bool communicates = !job.ranks[seed].entries.empty();
+    for (bool progress = try_rank(seed, true) && communicates; progress;) {
+      progress = false;
+      for (RankIndex rank = seed + 1; rank < job.ranks.size(); ++rank) {
+        progress = try_rank(rank, false) || progress;
+      }
+    }
+  }
+  return labels;
+}
+
+std::vector<std::vector<Label>> label_by_number(const Job& job) {
+  std::vector<std::vector<Label>> labels(job.ranks.size());
+  for (RankIndex rank = 0; rank < job.ranks.size(); ++rank) {
+    for (const HostIteration& iteration : job.ranks[rank].iterations) {
+      labels[rank].push_back(iteration.number);
+    }
+  }
+  return labels;
+}
+
+/// All summaries of a run that has lost events to eviction, by row and then by time.
+std::vector<KeptIteration> read_summaries(const Run& run, const Job& job) {
+  std::map<std::tuple<RankIndex, std::uint32_t, LocalTime>, KeptIteration> ordered;
+  const auto evicted = run.quality.find(std::string(kEvictedEvents));
+  if (evicted == run.quality.end() || evicted->second == 0) {
+    return {};
+  }
+  for (const Process& process : run.processes) {
+    for (const IterationSummary& summary : process.facts.summaries) {
+      const auto rank = std::ranges::lower_bound(job.ranks, summary.rank, {}, &RankSummary::rank);
+      if (rank == job.ranks.end() || rank->rank != summary.rank) {
+        continue;
+      }
+      const auto row = std::ranges::find(rank->rows, summary.device, [](const RowSummary& each) {
+        return each.device.value_or(kUnknown);
+      });
+      const KeptIteration kept{
+          summary, process.facts.strings[summary.name],
+          static_cast<RankIndex>(rank - job.ranks.begin()),
+          static_cast<std::uint32_t>(row == rank->rows.end() ? 0 : row - rank->rows.begin())};
+      ordered[{kept.rank, kept.row, summary.end}] = kept;
+    }
+  }
+  std::vector<KeptIteration> all;
+  all.reserve(ordered.size());
+  for (auto& [key, kept] : ordered) {
+    all.push_back(std::move(kept));
+  }
+  return all;
+}
+
+/// Eviction takes the oldest chunks, so anything before the end of the first one left may be gone.
+std::map<Rank, LocalTime> eviction_horizons(const Run& run) {
+  std::map<Rank, LocalTime> horizons;
+  for (const Process& process : run.processes) {
+    if (process.rank && process.role == ProcessRole::kRank && !process.blocks.empty()) {
+      horizons.try_emplace(*process.rank, process.blocks.front()->last());
+    }
+  }
+  return horizons;
+}
+
+/// Keeps the summaries that precede their row's windows or replace a damaged one, and labels them.
+std::vector<Label> label_summaries(const Run& run, const Job& job, bool numbered,
+                                   const std::vector<std::vector<Label>>& labels,
+                                   std::vector<KeptIteration>& summaries) {
+  std::map<Rank, LocalTime> horizons = eviction_horizons(run);
+  std::vector<KeptIteration> kept;
+  std::vector<Label> kept_labels;
+  std::map<std::pair<RankIndex, std::uint32_t>, Label> before_first;
+  for (auto each = summaries.rbegin(); each != summaries.rend(); ++each) {
+    const RankSummary& rank = job.ranks[each->rank];
+    const std::vector<Window>& windows = rank.rows[each->row].windows;
+    const LocalTime middle = each->summary.start + (each->summary.end - each->summary.start) / 2;
+    const auto window = std::ranges::upper_bound(windows, middle, {},
+                                                 [](const Window& w) { return w.interval.end; });
+    if (windows.empty() ||
+        (window == windows.begin() && each->summary.end <= window->interval.start)) {
+      const std::int64_t number = split_trailing_number(each->name).number;
+      const Label steps_back = ++before_first[{each->rank, each->row}];
+      const Label first = windows.empty() ? 0 : labels[each->rank].front();
+      kept_labels.push_back(!numbered ? first - steps_back * kLabelStride
+                            : number != kUnknown && (number < first || windows.empty())
+                                ? number
+                                : first - steps_back);
+    } else if (window != windows.end() && window->interval.start < horizons[rank.rank]) {
+      kept_labels.push_back(labels[each->rank][window - windows.begin()]);
+    } else {
+      continue;
+    }
+    kept.push_back(std::move(*each));
+  }
+  summaries = std::move(kept);
+  return kept_labels;
+}
+
+}  // namespace
+
+Numbering number_iterations(const Run& run, Job& job) {
+  const bool numbered = steps_are_numbered(job);
+  const std::vector<std::vector<Label>> labels =
+      numbered ? label_by_number(job) : label_by_operations(job);
+  Numbering numbering{.kept = read_summaries(run, job)};
+  const std::vector<Label> kept_labels =
+      label_summaries(run, job, numbered, labels, numbering.kept);
+
+  std::set<Label> distinct(kept_labels.begin(), kept_labels.end());
+  for (const std::vector<Label>& own : labels) {
+    distinct.insert(own.begin(), own.end());
+  }
+  const std::vector<Label> ordered(distinct.begin(), distinct.end());
+  const auto index_of = [&](Label label) {
+    return static_cast<std::int32_t>(std::ranges::lower_bound(ordered, label) - ordered.begin());
+  };
+  for (RankIndex rank = 0; rank < job.ranks.size(); ++rank) {
+    for (std::size_t k = 0; k < labels[rank].size(); ++k) {
+      job.ranks[rank].iterations[k].index = index_of(labels[rank][k]);
+    }
+  }
+  for (std::size_t i = 0; i < kept_labels.size(); ++i) {
+    numbering.kept[i].index = index_of(kept_labels[i]);
+  }
+  numbering.count = static_cast<std::int32_t>(ordered.size());
+  return numbering;
+}
+
+void describe_iteration_source(Job& job, const Options& options, Result& result) {
+  std::map<std::string, std::int64_t> ranks_by_source;
+  std::int64_t with_source = 0;
+  for (const RankSummary& rank : job.ranks) {
+    if (!rank.iteration_source.empty()) {
+      ++ranks_by_source[rank.iteration_source];
+      ++with_source;
+    }
+  }
+  if (with_source == 0 && !options.iteration_range.empty()) {
+    throw UsageError(fmt::format(
+        "--iteration: no rank has a range named '{}'; `dprof stats --report nvtx_sum` lists them",
+        printable(options.iteration_range)));
+  }
+  if (with_source > 0) {
+    const auto& [source, ranks] = *std::ranges::max_element(
+        ranks_by_source, {}, [](const auto& each) { return each.second; });
+    result.iteration_source = source;
+    job.quality["ranks_with_other_iterations"] += with_source - ranks;
+  }
+}
+
+}  // namespace dprof::analysis

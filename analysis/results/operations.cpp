@@ -1,0 +1,180 @@
+#include "analysis/results/operations.h"
+
+#include <algorithm>
+
+#include "trace/median.h"
+#include "trace/names.h"
+
+namespace dprof::analysis {
+namespace {
+
+/// The bytes that cross the busiest link for each byte of one rank's share, as nccl-tests has it.
+std::optional<double> bus_factor(Function function, double ranks) {
+  switch (function) {
+    case Function::kAllReduce:
+      return 2 * (ranks - 1) / ranks;
+    case Function::kAllGather:
+    case Function::kReduceScatter:
+    case Function::kAllToAll:
+    case Function::kGather:
+    case Function::kScatter:
+      return ranks - 1;
+    case Function::kBroadcast:
+    case Function::kReduce:
+    case Function::kSend:
+      return 1;
+    default:
+      return std::nullopt;
+  }
+}
+
+/// What an operation's members say of it together.
+struct Measured {
+  const Signature* signature = nullptr;
+  std::optional<Nanos> transfer_ns;  ///< Last end minus last start; null if that says nothing.
+  std::optional<double> bus_bandwidth_gbps;
+};
+
+Measured measure(const Job& job, const JointOperation& operation) {
+  const std::span<const EntryRef> members = job.members_of(operation);
+  Measured measured{&job.signature(members.front())};
+  if (operation.state != MatchState::kMatched || members.size() < 2) {
+    return measured;
+  }
+  AlignedInterval last{AlignedTime::min(), AlignedTime::min()};
+  for (const EntryRef member : members) {
+    const Exchange* exchange = job.exchange(member);
+    if (exchange == nullptr || exchange->fused || exchange->wait_ns == kUnknown) {
+      return measured;
+    }
+    const AlignedInterval own = job.aligned(member.rank, exchange->interval);
+    last = {std::max(last.start, own.start), std::max(last.end, own.end)};
+  }
+  measured.transfer_ns = last.length();
+  const Signature& signature = *measured.signature;
+  const std::optional<double> factor = bus_factor(signature.function, members.size());
+  if (factor && signature.bytes > 0 && !signature.uneven && last.length() > 0) {
+    measured.bus_bandwidth_gbps = *factor * signature.bytes / last.length();
+  }
+  return measured;
+}
+
+std::optional<std::int64_t> bytes_of(const Signature& signature) {
+  return signature.bytes == kUnknown ? std::nullopt : std::optional(signature.bytes);
+}
+
+std::vector<OperationSummary> summarise(const Job& job, const Selection& selection) {
+  struct Kind {
+    std::int64_t count = 0;
+    std::vector<Nanos> transfers;
+    std::vector<double> bandwidths;
+  };
+  std::map<std::tuple<CommunicatorId, Function, std::optional<std::int64_t>>, Kind> kinds;
+  for (const JointOperation& operation : job.operations) {
+    if (std::ranges::none_of(job.members_of(operation),
+                             [&](EntryRef member) { return selection.contains(member); })) {
+      continue;
+    }
+    const Measured measured = measure(job, operation);
+    const Signature& signature = *measured.signature;
+    Kind& kind = kinds[{signature.communicator, signature.function, bytes_of(signature)}];
+    ++kind.count;
+    if (measured.transfer_ns) {
+      kind.transfers.push_back(*measured.transfer_ns);
+    }
+    if (measured.bus_bandwidth_gbps) {
+      kind.bandwidths.push_back(*measured.bus_bandwidth_gbps);
+    }
+  }
+  std::vector<OperationSummary> summaries;
+  for (auto& [key, kind] : kinds) {
+    const auto& [communicator, function, bytes] = key;
+    const Group& group = job.groups.at(communicator);
+    const std::optional<int> ranks = is_point_to_point(function) && function != Function::kSendRecv
+                                         ? 2
+                                     : communicator.value != 0 ? std::optional(group.size)
+                                                               : std::nullopt;
+    summaries.push_back({group.name, function, bytes, ranks, kind.count,
+                         median(std::move(kind.transfers)), median(std::move(kind.bandwidths))});
+  }
+  std::ranges::stable_sort(summaries, std::greater(), [](const OperationSummary& summary) {
+    return std::pair(summary.count * summary.median_transfer_ns.value_or(0), summary.count);
+  });
+  return summaries;
+}
+
+/// Only the exchanges that make up a row's figures count, and only waits that the clocks can tell.
+std::vector<WaitEdge> sum_waits(const Job& job, const AwaitedRows& awaited,
+                                const Selection& selection, std::size_t rows) {
+  std::vector<RankIndex> rank_of_row;
+  for (RankIndex rank = 0; rank < job.ranks.size(); ++rank) {
+    rank_of_row.insert(rank_of_row.end(), job.ranks[rank].rows.size(), rank);
+  }
+  std::vector<WaitEdge> edges;
+  std::vector<Nanos> by_awaited(rows);
+  std::vector<RowIndex> touched;
+  for (RowIndex waiter = 0; waiter < rows; ++waiter) {
+    const RankIndex index = rank_of_row[waiter];
+    const RankSummary& rank = job.ranks[index];
+    const Library library = rank.rows.front().from_mpi ? Library::kMpi : Library::kNccl;
+    std::vector<bool> counted(rank.exchanges.size());
+    for (std::uint32_t i = 0; i < rank.entries.size(); ++i) {
+      const ExchangeIndex own = rank.entries[i].exchange;
+      if (own == kNoIndex || awaited[index][own] == kNoIndex || counted[own]) {
+        continue;
+      }
+      const RowIndex other = awaited[index][own];
+      const Exchange& exchange = rank.exchanges[own];
+      if (exchange.library == library && job.row_of(index, exchange) == waiter &&
+          exchange.wait_ns > job.uncertainty_ns(index, rank_of_row[other]).value_or(0) &&
+          selection.contains({index, i})) {
+        counted[own] = true;
+        if (by_awaited[other] == 0) {
+          touched.push_back(other);
+        }
+        by_awaited[other] += exchange.wait_ns;
+      }
+    }
+    std::ranges::sort(touched);
+    for (const RowIndex other : touched) {
+      edges.push_back({waiter, other, std::exchange(by_awaited[other], 0)});
+    }
+    touched.clear();
+  }
+  return edges;
+}
+
+}  // namespace
+
+void add_operations(const Job& job, const AwaitedRows& awaited, const Selection& selection,
+                    Result& result) {
+  result.operations = summarise(job, selection);
+  result.waits = sum_waits(job, awaited, selection, result.rows.size());
+}
+
+void for_each_matched_operation(const Job& job, const Selection& selection,
+                                const std::function<void(const MatchedOperation&)>& visit) {
+  std::vector<Participant> participants;
+  for (const JointOperation& operation : job.operations) {
+    participants.clear();
+    for (const EntryRef member : job.members_of(operation)) {
+      const Exchange* exchange = job.exchange(member);
+      if (exchange == nullptr || exchange->wait_ns == kUnknown || !selection.contains(member)) {
+        continue;
+      }
+      participants.push_back(
+          {selection.narrowed(job.row_of(member.rank, *exchange)), exchange->library,
+           job.ranks[member.rank].lanes[exchange->lane].id,
+           job.aligned(member.rank, exchange->interval),
+           job.aligned(member.rank, exchange->interval.start + exchange->wait_ns)});
+    }
+    if (operation.state != MatchState::kUnmatched && !participants.empty()) {
+      const Measured measured = measure(job, operation);
+      visit({measured.signature->communicator, measured.signature->function,
+             job.entry(job.members_of(operation).front()).sequence, bytes_of(*measured.signature),
+             measured.bus_bandwidth_gbps, participants});
+    }
+  }
+}
+
+}  // namespace dprof::analysis
