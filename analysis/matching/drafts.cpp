@@ -1,6 +1,7 @@
 #include "analysis/matching/drafts.h"
 
 #include <unordered_map>
+#include <utility>
 
 #include "trace/names.h"
 

@@ -170,10 +170,12 @@ class StallFinder {
     const LocalTime since = job_.fit(index).to_local(stall.since);
     const bool captured = !rank->any_capture.empty() && rank->any_capture.back().start <= since &&
                           rank->any_capture.back().end == LocalTime::max();
+    // A live check sees only the end of a run, and this rank may have entered just before that.
+    const bool cut_away = rank->entries.empty() && job_.entry(stall.first).sequence > 0;
     const Nanos heard_for = rank->last_seen.ending      ? stall.lasted_ns
                             : rank->last_seen.heartbeat ? *rank->last_seen.heartbeat - since
                                                         : -kHeartbeatLag;
-    if (!captured ||
+    if (!captured || cut_away ||
         heard_for + kHeartbeatLag <= std::min(stall.lasted_ns, timeout_ns_ + kHeartbeatLag)) {
       stall.silent.push_back(number);
       return false;

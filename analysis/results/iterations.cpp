@@ -7,7 +7,6 @@
 
 #include "analysis/reduce/step_ranges.h"
 #include "trace/errors.h"
-#include "trace/quality.h"
 
 namespace dprof::analysis {
 namespace {
@@ -102,13 +101,9 @@ std::vector<std::vector<Label>> label_by_number(const Job& job) {
   return labels;
 }
 
-/// All summaries of a run that has lost events to eviction, by row and then by time.
+/// By row and then by time.
 std::vector<KeptIteration> read_summaries(const Run& run, const Job& job) {
   std::map<std::tuple<RankIndex, std::uint32_t, LocalTime>, KeptIteration> ordered;
-  const auto evicted = run.quality.find(std::string(kEvictedEvents));
-  if (evicted == run.quality.end() || evicted->second == 0) {
-    return {};
-  }
   for (const Process& process : run.processes) {
     for (const IterationSummary& summary : process.facts.summaries) {
       const auto rank = std::ranges::lower_bound(job.ranks, summary.rank, {}, &RankSummary::rank);
@@ -133,48 +128,30 @@ std::vector<KeptIteration> read_summaries(const Run& run, const Job& job) {
   return all;
 }
 
-/// Eviction takes the oldest chunks, so anything before the end of the first one left may be gone.
-std::map<Rank, LocalTime> eviction_horizons(const Run& run) {
-  std::map<Rank, LocalTime> horizons;
-  for (const Process& process : run.processes) {
-    if (process.rank && process.role == ProcessRole::kRank && !process.blocks.empty()) {
-      horizons.try_emplace(*process.rank, process.blocks.front()->last());
-    }
-  }
-  return horizons;
-}
-
-/// Keeps the summaries that precede their row's windows or replace a damaged one, and labels them.
-std::vector<Label> label_summaries(const Run& run, const Job& job, bool numbered,
+/// A summary takes the label of the window that it replaces, or else one before all windows.
+std::vector<Label> label_summaries(const Job& job, bool numbered,
                                    const std::vector<std::vector<Label>>& labels,
-                                   std::vector<KeptIteration>& summaries) {
-  std::map<Rank, LocalTime> horizons = eviction_horizons(run);
-  std::vector<KeptIteration> kept;
-  std::vector<Label> kept_labels;
-  std::map<std::pair<RankIndex, std::uint32_t>, Label> before_first;
-  for (auto each = summaries.rbegin(); each != summaries.rend(); ++each) {
-    const RankSummary& rank = job.ranks[each->rank];
-    const std::vector<Window>& windows = rank.rows[each->row].windows;
-    const LocalTime middle = each->summary.start + (each->summary.end - each->summary.start) / 2;
+                                   const std::vector<KeptIteration>& summaries) {
+  std::vector<Label> kept_labels(summaries.size());
+  std::map<std::pair<RankIndex, std::uint32_t>, Label> steps_back;
+  for (std::size_t i = summaries.size(); i-- > 0;) {
+    const KeptIteration& kept = summaries[i];
+    const std::vector<Window>& windows = job.ranks[kept.rank].rows[kept.row].windows;
+    const std::vector<Label>& own = labels[kept.rank];
+    const std::int64_t number = split_trailing_number(kept.name).number;
+    const LocalTime middle = kept.summary.start + (kept.summary.end - kept.summary.start) / 2;
     const auto window = std::ranges::upper_bound(windows, middle, {},
                                                  [](const Window& w) { return w.interval.end; });
-    if (windows.empty() ||
-        (window == windows.begin() && each->summary.end <= window->interval.start)) {
-      const std::int64_t number = split_trailing_number(each->name).number;
-      const Label steps_back = ++before_first[{each->rank, each->row}];
-      const Label first = windows.empty() ? 0 : labels[each->rank].front();
-      kept_labels.push_back(!numbered ? first - steps_back * kLabelStride
-                            : number != kUnknown && (number < first || windows.empty())
-                                ? number
-                                : first - steps_back);
-    } else if (window != windows.end() && window->interval.start < horizons[rank.rank]) {
-      kept_labels.push_back(labels[each->rank][window - windows.begin()]);
+    if (numbered && number != kUnknown) {
+      kept_labels[i] = number;
+    } else if (window != windows.end() && window->interval.start < kept.summary.end) {
+      kept_labels[i] = own[window - windows.begin()];
     } else {
-      continue;
+      const Label stride = numbered ? 1 : kLabelStride;
+      kept_labels[i] =
+          (own.empty() ? 0 : own.front()) - stride * ++steps_back[{kept.rank, kept.row}];
     }
-    kept.push_back(std::move(*each));
   }
-  summaries = std::move(kept);
   return kept_labels;
 }
 
@@ -185,8 +162,7 @@ Numbering number_iterations(const Run& run, Job& job) {
   const std::vector<std::vector<Label>> labels =
       numbered ? label_by_number(job) : label_by_operations(job);
   Numbering numbering{.kept = read_summaries(run, job)};
-  const std::vector<Label> kept_labels =
-      label_summaries(run, job, numbered, labels, numbering.kept);
+  const std::vector<Label> kept_labels = label_summaries(job, numbered, labels, numbering.kept);
 
   std::set<Label> distinct(kept_labels.begin(), kept_labels.end());
   for (const std::vector<Label>& own : labels) {

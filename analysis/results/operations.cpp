@@ -1,6 +1,7 @@
 #include "analysis/results/operations.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "trace/median.h"
 #include "trace/names.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "analysis/matching/groups.h"
 #include "analysis/reduce/time_set.h"
