@@ -1,0 +1,137 @@
+#include "report/tables/sqlite_export.h"
+
+#include <fmt/core.h>
+
+#include "report/tables/sql_table.h"
+#include "trace/names.h"
+
+namespace dprof::report {
+namespace {
+
+constexpr int kExportSchema = 1;
+
+/// Kept until the analysis ends, since only its result says which rank a row is.
+struct HeldOperation {
+  analysis::MatchedOperation operation;
+  std::vector<analysis::Participant> participants;
+};
+
+void export_ranks(const analysis::Result& result, sqlite::Database& database) {
+  SqlTable run(
+      database, "run",
+      "schema INTEGER, name TEXT, start_ns INTEGER, end_ns INTEGER, iteration_source TEXT");
+  run.insert(kExportSchema, result.name, result.extent, result.iteration_source);
+
+  SqlTable ranks(
+      database, "ranks",
+      "rank INTEGER, device INTEGER, host TEXT, complete INTEGER, " + SqlTable::figure_columns());
+  for (const analysis::Row& row : result.rows) {
+    ranks.insert(row.rank, row.device, row.host, row.complete, row.totals);
+  }
+
+  SqlTable clocks(database, "clocks",
+                  "rank INTEGER, host TEXT, offset_ns INTEGER, drift_ppm REAL, bound_ns INTEGER, "
+                  "method TEXT");
+  for (const analysis::ClockSummary& clock : result.clocks) {
+    for (const Rank rank : clock.ranks) {
+      clocks.insert(rank, clock.host, clock.offset_ns, clock.drift_ppm, clock.bound_ns,
+                    to_string(clock.method));
+    }
+  }
+}
+
+void export_iterations(const analysis::Result& result, sqlite::Database& database) {
+  SqlTable iterations(database, "iterations",
+                      "iteration INTEGER, name TEXT, start_ns INTEGER, end_ns INTEGER");
+  SqlTable figures(database, "rank_iterations",
+                   "iteration INTEGER, rank INTEGER, device INTEGER, start_ns INTEGER, "
+                   "end_ns INTEGER, " +
+                       SqlTable::figure_columns());
+  SqlTable path(
+      database, "critical_path",
+      "iteration INTEGER, rank INTEGER, device INTEGER, start_ns INTEGER, end_ns INTEGER, "
+      "kind TEXT, name TEXT");
+  for (const analysis::Iteration& iteration : result.iterations) {
+    iterations.insert(iteration.index, iteration.name, iteration.interval);
+    for (const analysis::RowIteration& each : iteration.rows) {
+      const analysis::Row& row = result.rows[each.row];
+      figures.insert(iteration.index, row.rank, row.device, each.window, each.figures);
+    }
+    for (const analysis::PathSegment& segment : iteration.critical_path) {
+      path.insert(iteration.index, segment.rank, segment.device, segment.interval,
+                  path_kind_name(segment.kind), segment.name);
+    }
+  }
+}
+
+void export_collectives(const Run& run, const analysis::Result& result,
+                        const std::vector<HeldOperation>& held, sqlite::Database& database) {
+  std::map<CommunicatorId, std::string> names;
+  for (const Process& process : run.processes) {
+    for (const Communicator& communicator : process.facts.communicators) {
+      const std::string& name = process.facts.strings[communicator.name];
+      names[communicator.id] = name.empty() ? fmt::format("{:016x}", communicator.id.value) : name;
+    }
+  }
+  SqlTable collectives(database, "collectives",
+                       "collective INTEGER PRIMARY KEY, library TEXT, communicator TEXT, "
+                       "function TEXT, sequence INTEGER, bytes INTEGER, bus_bandwidth_gbps REAL");
+  SqlTable members(database, "collective_members",
+                   "collective INTEGER, rank INTEGER, device INTEGER, start_ns INTEGER, "
+                   "end_ns INTEGER, transfer_start_ns INTEGER");
+  for (std::size_t id = 0; id < held.size(); ++id) {
+    const auto& [operation, participants] = held[id];
+    collectives.insert(id, participants.empty() ? "" : to_string(participants[0].library),
+                       names[operation.communicator], to_string(operation.function),
+                       if_known(operation.sequence), operation.bytes, operation.bus_bandwidth_gbps);
+    for (const analysis::Participant& participant : participants) {
+      const analysis::Row& row = result.rows[participant.row];
+      members.insert(id, row.rank, row.device, participant.interval, participant.transfer_start);
+    }
+  }
+}
+
+void export_verdicts(const analysis::Result& result, sqlite::Database& database) {
+  SqlTable findings(database, "findings",
+                    "kind TEXT, ranks TEXT, cause TEXT, iterations TEXT, gain_ns INTEGER, "
+                    "message TEXT, advice TEXT");
+  for (const analysis::Finding& finding : result.findings) {
+    findings.insert(finding.kind, format_ranks(finding.ranks, SIZE_MAX), finding.cause,
+                    format_numbers(finding.iterations, SIZE_MAX), finding.gain_ns, finding.message,
+                    finding.advice);
+  }
+  SqlTable quality(database, "quality", "counter TEXT, count INTEGER");
+  quality.insert(std::string_view("lost_events"), result.quality.lost_events);
+  quality.insert(std::string_view("missing_ranks"), result.quality.missing_ranks.size());
+  for (const auto& [counter, count] : result.quality.counters) {
+    quality.insert(counter, count);
+  }
+}
+
+}  // namespace
+
+void export_sqlite(const Run& run, analysis::Options options, const std::filesystem::path& path) {
+  sqlite::Database database(path, sqlite::Database::Mode::kCreate);
+  std::vector<HeldOperation> held;
+  options.on_operation = [&](const analysis::MatchedOperation& operation) {
+    held.push_back({operation, {operation.participants.begin(), operation.participants.end()}});
+  };
+  const analysis::Analysis analysis = analysis::analyse(run, options);
+  analysis::stats::Selection selection(run, options.ranks);
+  if (!options.iterations.is_everything()) {
+    selection.limit_to_iterations(analysis);
+  }
+
+  database.execute("BEGIN");
+  export_ranks(analysis.result, database);
+  export_iterations(analysis.result, database);
+  export_collectives(run, analysis.result, held, database);
+  export_verdicts(analysis.result, database);
+  export_events(selection, analysis.clocks, database);
+  database.execute(
+      "CREATE INDEX calls_by_correlation ON cuda_calls (process, correlation);"
+      "CREATE INDEX members_by_collective ON collective_members (collective);"
+      "COMMIT");
+}
+
+}  // namespace dprof::report
