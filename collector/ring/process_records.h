@@ -36,12 +36,13 @@ struct VariablesRecord {
 
 enum class NvtxShape : std::uint32_t { kPushed, kStarted, kMark };
 
-/// Tail: the name.
+/// Tail: the domain's name, and directly after it the range's.
 struct NvtxBeginRecord {
   static constexpr std::uint16_t kType = record_type(Family::kNvtx, 0);
   std::int64_t time;
-  std::uint64_t id;  ///< Unique on its thread if pushed, and in the process if started.
-  std::uint32_t domain;
+  std::uint64_t id;     ///< Unique on its thread if pushed, and in the process if started.
+  std::uint16_t depth;  ///< Of a pushed range, within its thread and domain.
+  std::uint16_t domain_bytes;
   NvtxShape shape;
 };
 static_assert(sizeof(NvtxBeginRecord) == 24);
@@ -59,14 +60,8 @@ struct NvtxEndRecord {
 };
 
 /// Tail: the name.
-struct NvtxDomainRecord {
-  static constexpr std::uint16_t kType = record_type(Family::kNvtx, 3);
-  std::uint32_t domain;
-};
-
-/// Tail: the name.
-struct NvtxThreadNameRecord {
-  static constexpr std::uint16_t kType = record_type(Family::kNvtx, 4);
+struct ThreadNameRecord {
+  static constexpr std::uint16_t kType = record_type(Family::kProcess, 4);
   std::uint32_t thread;
 };
 

@@ -1,0 +1,56 @@
+// The buffers that CUPTI fills with activity records. Its callbacks only move them between lists;
+// they are read, cleared and reused by whichever thread calls `collect`, one at a time.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <mutex>
+#include <vector>
+
+#include "collector/inject/cupti/translator.h"
+
+namespace dprof::inject::cupti {
+
+class Buffers {
+ public:
+  /// Large enough to be rare in a launch-bound job, small enough to scan at every flush.
+  static constexpr std::size_t kBytes = std::size_t{1} << 20;
+
+  Buffers();
+
+  /// A zeroed buffer of kBytes, or null without memory. It is never refused otherwise, which can
+  /// crash CUPTI before 12.9.
+  std::uint8_t* lend() noexcept;
+  /// A buffer that another CUPTI client lent is left alone.
+  void take_back(std::uint8_t* bytes, std::size_t filled) noexcept;
+  bool any_lent();
+
+  /// Writes the finished records to the ring. Returns whether CUPTI has begun any new one.
+  ///
+  /// CUPTI holds a buffer back until all of its work is finished, and a forced flush would lose the
+  /// unfinished part for good. So finished records are read from held buffers in place.
+  bool collect();
+
+  void forget_names() { translator_.forget_names(); }
+
+ private:
+  struct Buffer {
+    std::uint8_t* bytes = nullptr;
+    std::size_t filled = 0;
+    int collections = 0;      ///< That found it lent.
+    std::vector<bool> taken;  ///< For each record seen, whether it is in the ring.
+  };
+
+  bool read(Buffer& buffer, bool returned);
+  void wait_for_room();
+  bool add_spare() noexcept;
+
+  std::mutex mutex_;  ///< Guards the lists, and is never held across a call of CUPTI.
+  std::list<Buffer> spare_;
+  std::list<Buffer> lent_;
+  std::list<Buffer> returned_;
+  Translator translator_;
+  bool wrapper_is_stalled_ = false;
+};
+
+}  // namespace dprof::inject::cupti

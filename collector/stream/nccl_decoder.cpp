@@ -1,0 +1,186 @@
+#include "collector/stream/nccl_decoder.h"
+
+#include "trace/names.h"
+
+namespace dprof::collector {
+namespace {
+
+/// Far longer than a launch takes, and far shorter than anything that is called a hang.
+constexpr Nanos kLaunchWait = kSecond;
+/// Groups whose launch or plan may never come, as for copy-engine collectives, are kept up to here.
+constexpr std::size_t kMaxOverdueGroups = 4096;
+
+/// Writes what is known of an eager group. Returns whether nothing more is to come.
+bool write_eager(NcclGroup& group, bool overdue, Batch& batch) {
+  bool complete = !group.calls.empty();
+  for (NcclCall& call : group.calls) {
+    const bool final = group.launch_of(call, false).has_value();
+    const std::optional<std::size_t> launch = group.launch_of(call, overdue);
+    complete = complete && final;
+    call.row.correlation = launch ? group.launches[*launch].correlation : 0;
+    if ((final || overdue) && call.is_identified() && call.written != call.row.correlation) {
+      call.written = call.row.correlation;
+      batch.operations.push_back(call.with_texts(batch));
+    }
+  }
+  return complete;
+}
+
+}  // namespace
+
+template <class Record>
+void NcclDecoder::queue(const ring::Record& record) {
+  const auto fixed = record.as<Record>();
+  queued_.push_back({{fixed.time}, record.thread, fixed});
+}
+
+void NcclDecoder::decode(const ring::Record& record, Batch& batch) {
+  switch (record.type) {
+    case ring::CommunicatorRecord::kType:
+      return add_communicator(record, batch);
+    case ring::NcclCallRecord::kType:
+      return queue<ring::NcclCallRecord>(record);
+    case ring::NcclLaunchRecord::kType:
+      return queue<ring::NcclLaunchRecord>(record);
+    case ring::NcclPlannedRecord::kType:
+      return queue<ring::NcclPlannedRecord>(record);
+    case ring::NcclPlanEndRecord::kType:
+      return queue<ring::NcclPlanEndRecord>(record);
+    case ring::GraphRecord::kType:
+      return queue<ring::GraphRecord>(record);
+    case ring::ProxyOpRecord::kType:
+      return queue<ring::ProxyOpRecord>(record);
+    case ring::ProxyPhaseRecord::kType:
+      return queue<ring::ProxyPhaseRecord>(record);
+    default:
+      return;
+  }
+}
+
+void NcclDecoder::add_communicator(const ring::Record& record, Batch& batch) {
+  const auto fixed = record.as<ring::CommunicatorRecord>();
+  communicators_[fixed.context] = {fixed.id};
+  batch.communicators.push_back({{fixed.id},
+                                 batch.strings.intern(record.tail<ring::CommunicatorRecord>()),
+                                 fixed.size,
+                                 fixed.position,
+                                 fixed.device,
+                                 Library::kNccl});
+}
+
+void NcclDecoder::settle(LocalTime cut, Batch& batch) {
+  // Whatever a record before the cut depends on was published before the drain began.
+  std::ranges::stable_sort(queued_, {}, &Queued::time);
+  const auto later = std::ranges::lower_bound(queued_, cut, {}, &Queued::time);
+  for (auto next = queued_.begin(); next != later; ++next) {
+    std::visit([&](const auto& record) { apply(record, next->thread, batch); }, next->record);
+  }
+  queued_.erase(queued_.begin(), later);
+
+  const LocalTime overdue = cut == LocalTime::max() ? cut : cut - kLaunchWait;
+  write_groups(overdue, batch);
+  replays_.write(overdue, batch);
+}
+
+void NcclDecoder::write_groups(LocalTime overdue, Batch& batch) {
+  std::size_t surplus = groups_.size() - std::min(groups_.size(), kMaxOverdueGroups);
+  for (auto entry = groups_.begin(); entry != groups_.end();) {
+    NcclGroup& group = *entry->second;
+    const bool is_overdue = group.time < overdue;
+    // A captured group lives on in its graph, once no further launch can join it.
+    const bool done = group.captured ? is_overdue && !group.launches.empty()
+                                     : write_eager(group, is_overdue, batch);
+    const bool given_up = is_overdue && (group.calls.empty() || surplus > 0);
+    surplus -= surplus > 0 ? 1 : 0;
+    entry = done || given_up ? groups_.erase(entry) : std::next(entry);
+  }
+  if (calls_.size() > 2 * calls_after_sweep_) {
+    std::erase_if(calls_, [](const auto& entry) { return entry.second.group.expired(); });
+    calls_after_sweep_ = calls_.size();
+  }
+}
+
+const std::shared_ptr<NcclGroup>& NcclDecoder::group_at(GroupKey key, std::int64_t time) {
+  std::shared_ptr<NcclGroup>& group = groups_[key];
+  if (!group) {
+    group = std::make_shared<NcclGroup>();
+    group->time = {time};
+    group->context = key.second;
+  }
+  return group;
+}
+
+void NcclDecoder::apply(const ring::NcclCallRecord& record, ThreadId thread, Batch& /*batch*/) {
+  const auto& group = group_at({record.group, record.context}, record.time);
+  group->captured = record.captured;
+  calls_[record.call] = {group, group->calls.size()};
+  group->calls.emplace_back(record, communicators_[record.context], thread);
+}
+
+void NcclDecoder::apply(const ring::NcclLaunchRecord& record, ThreadId /*thread*/, Batch& batch) {
+  if (record.context != 0) {
+    add_launch(group_at({record.group, record.context}, record.time), record, batch);
+    return;
+  }
+  // With several communicators in the group, the one launch that was seen is the last of several.
+  const auto first = groups_.lower_bound({record.group, 0});
+  if (std::distance(first, groups_.lower_bound({record.group + 1, 0})) == 1 &&
+      first->second->launches.empty() && first->second->plans.empty()) {
+    first->second->unannounced = true;
+    add_launch(first->second, record, batch);
+  }
+}
+
+void NcclDecoder::add_launch(const std::shared_ptr<NcclGroup>& group,
+                             const ring::NcclLaunchRecord& record, Batch& batch) {
+  group->launches.push_back({record.correlation, record.graph_node});
+  if (record.graph_node != 0) {
+    replays_.capture(group);
+  } else if (group->captured) {
+    batch.add_quality("nccl_captures_untraced", 1);
+  }
+}
+
+void NcclDecoder::apply(const ring::NcclPlannedRecord& record, ThreadId /*thread*/,
+                        Batch& /*batch*/) {
+  const auto place = calls_.find(record.call);
+  const auto group = place != calls_.end() ? place->second.group.lock() : nullptr;
+  if (!group || group->calls[place->second.index].plan) {
+    return;
+  }
+  if (group->plans.empty() || group->plans.back() != record.plan) {
+    group->plans.push_back(record.plan);
+  }
+  NcclCall& call = group->calls[place->second.index];
+  call.plan = group->plans.size() - 1;
+  call.algorithm = record.algorithm;
+  call.protocol = record.protocol;
+  if (is_point_to_point(call.row.function)) {
+    call.row.peer = record.peer;
+    call.row.sequence = group->captured
+                            ? captured_messages_[{group->context, record.peer, call.row.function}]++
+                            : record.sequence;
+  }
+}
+
+void NcclDecoder::apply(const ring::NcclPlanEndRecord& record, ThreadId /*thread*/,
+                        Batch& /*batch*/) {
+  const auto place = calls_.find(record.call);
+  if (const auto group = place != calls_.end() ? place->second.group.lock() : nullptr) {
+    group->ended_plans = group->plans.size();
+  }
+}
+
+void NcclDecoder::apply(const ring::GraphRecord& record, ThreadId thread, Batch& batch) {
+  replays_.follow(record, thread, batch);
+}
+
+void NcclDecoder::apply(const ring::ProxyOpRecord& record, ThreadId /*thread*/, Batch& /*batch*/) {
+  transfers_.begin(record, communicators_[record.context]);
+}
+
+void NcclDecoder::apply(const ring::ProxyPhaseRecord& record, ThreadId /*thread*/, Batch& batch) {
+  transfers_.advance(record, batch);
+}
+
+}  // namespace dprof::collector
