@@ -132,6 +132,12 @@ void on_fork_in_child() {
   stage.store(Stage::kUntried);
 }
 
+[[gnu::destructor]] void on_process_exit() {
+  if (ring::Shared* memory = detail::attached.load()) {
+    memory->exited.store(true);
+  }
+}
+
 void install_handlers() {
   static bool installed = false;
   if (!installed) {

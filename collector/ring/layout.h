@@ -73,6 +73,7 @@ static_assert(sizeof(Block) == kBlockBytes);
 struct Shared {
   /// Written by the wrapper. The process's own thread sleeps on it as a futex.
   alignas(64) std::atomic<Level> level;
+  std::atomic<bool> exited;  ///< The process ran its exit handlers.
   alignas(64) std::atomic<std::uint64_t> lost_events;
   alignas(64) std::atomic<std::uint64_t> claims;
   std::array<std::atomic<std::uint64_t>, kBlocks / kBlocksPerWord> claimed;  ///< A bit a block.

@@ -137,6 +137,10 @@ bool TracedProcess::alive() const {
   return !state_->birth.empty() && birth_of(state_->pid) == state_->birth;
 }
 
+bool TracedProcess::exited() const {
+  return state_->shared->exited.load();
+}
+
 std::optional<std::string> TracedProcess::variable(std::string_view name) const {
   return state_->decoder<ProcessDecoder>(ring::Family::kProcess).variable(name);
 }

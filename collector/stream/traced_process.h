@@ -37,6 +37,8 @@ class TracedProcess {
   pid_t pid() const;
   /// False once it has ended, reaped or not. After exec, its pid may attach a second time.
   bool alive() const;
+  /// Whether it went through exit(), rather than a signal, _exit() or exec.
+  bool exited() const;
   /// A launcher's variable (RANK, OMPI_COMM_WORLD_*, PMI_*, SLURM_*…) as the process saw it when it
   /// attached, or when it last created an NCCL communicator.
   std::optional<std::string> variable(std::string_view name) const;
