@@ -1,1 +1,1 @@
-dprof_library(host USES dprof_trace PRIVATE dprof_transport dprof::dw Threads::Threads ${CMAKE_DL_LIBS})
+dprof_library(host USES dprof_trace dprof_transport PRIVATE dprof::dw Threads::Threads ${CMAKE_DL_LIBS})

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdlib>
+#include <map>
 #include <mutex>
 #include <utility>
 
@@ -82,8 +83,7 @@ struct CounterSampler::State {
   std::condition_variable changed;
   Batch rows;
   bool stopping = false;
-  int nics_not_yet_read = 0;
-  std::vector<std::string_view> running;
+  std::map<std::string_view, bool> running;  ///< By name: whether it has its first reading.
 
   void publish(Batch& more) {
     if (!more.empty()) {
@@ -107,12 +107,6 @@ struct CounterSampler::State {
 
   void sample(const CounterSourceKind& kind, const CounterOptions& options) {
     CounterLog log;
-    bool awaited = kind.is_nic;
-    const auto release_constructor = [&] {
-      if (std::exchange(awaited, false)) {
-        update([&] { --nics_not_yet_read; });
-      }
-    };
     try {
       const std::unique_ptr<CounterSource> source = kind.open(options);
       const auto read = [&](bool thorough, bool last) {
@@ -122,7 +116,7 @@ struct CounterSampler::State {
       };
       log.rows().add_source(kind.name, true);
       read(true, false);
-      release_constructor();
+      update([&] { running[kind.name] = true; });
       Pace pace(std::max(options.period_ns, kind.shortest_period), kind.share_of_core);
       for (unsigned count = 1; !pause(pace.next_pause()); ++count) {
         read(count % kThoroughEvery == 0, false);
@@ -134,8 +128,7 @@ struct CounterSampler::State {
       log.rows().add_source(kind.name, false, error.what());
     }
     publish(log.rows());
-    release_constructor();
-    update([&] { std::erase(running, kind.name); });
+    update([&] { running.erase(kind.name); });
   }
 
   void stop() {
@@ -145,8 +138,12 @@ struct CounterSampler::State {
     }
     changed.notify_all();
     changed.wait_for(lock, kWaitForLastReading, [&] { return running.empty(); });
-    if (!running.empty()) {
-      rows.add_quality("counter_last_readings_missed", std::ssize(running));
+    for (const auto& [source, has_read] : running) {
+      if (has_read) {
+        rows.add_quality("counter_reads_failed", 1);
+      } else {
+        rows.add_source(source, false, "its driver had not answered when the job ended");
+      }
     }
   }
 };
@@ -164,14 +161,17 @@ CounterSampler::CounterSampler(const CounterOptions& options) : state_(std::make
       start_quiet_thread("dprof-counters", [state = state_, &kind, options] {
         state->sample(kind, options);
       }).detach();
-      state_->running.push_back(kind.name);
-      state_->nics_not_yet_read += kind.is_nic ? 1 : 0;
+      state_->running[kind.name] = false;
     } catch (const std::system_error& error) {
       state_->rows.add_source(kind.name, false, fmt::format("no thread: {}", error.what()));
     }
   }
-  state_->changed.wait_for(lock, kWaitForFirstReading,
-                           [&] { return state_->nics_not_yet_read == 0; });
+  state_->changed.wait_for(lock, kWaitForFirstReading, [&] {
+    return std::ranges::all_of(counter_source_kinds(), [&](const CounterSourceKind& kind) {
+      const auto source = state_->running.find(kind.name);
+      return !kind.is_nic || source == state_->running.end() || source->second;
+    });
+  });
 }
 
 CounterSampler::~CounterSampler() {

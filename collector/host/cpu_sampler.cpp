@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "collector/host/perf_stream.h"
+#include "collector/host/system.h"
 #include "collector/host/thread_watch.h"
 #include "collector/host/unavailable.h"
 #include "transport/this_host.h"

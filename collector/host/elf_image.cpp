@@ -13,7 +13,7 @@
 #include <cstring>
 #include <memory>
 
-#include "collector/host/system.h"
+#include "transport/descriptor.h"
 
 namespace dprof::collector {
 namespace {
@@ -46,7 +46,7 @@ std::optional<std::int64_t> saved_at(Dwarf_Frame* frame, int number) {
 
 ElfImage::ElfImage(const std::string& path) {
   start_libelf();
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const transport::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   elf_ = elf_begin(file.get(), ELF_C_READ_MMAP, nullptr);
   if (elf_ != nullptr) {
     elf_cntl(elf_, ELF_C_FDDONE);

@@ -136,7 +136,8 @@ class Ethernet : public CounterSource {
     }
   }
 
-  Descriptor socket_{socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};  ///< Only for ioctls.
+  transport::Descriptor socket_{
+      socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};  ///< Only for ioctls.
   QueueDisciplines queues_;
   std::map<std::string, Interface> interfaces_;
   std::size_t found_ = 0;

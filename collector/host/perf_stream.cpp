@@ -15,6 +15,7 @@
 #include <sstream>
 #include <system_error>
 
+#include "collector/host/system.h"
 #include "collector/host/unavailable.h"
 
 namespace dprof::collector {

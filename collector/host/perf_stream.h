@@ -11,7 +11,7 @@
 
 #include "collector/host/address_space.h"
 #include "collector/host/cpu_sampler.h"
-#include "collector/host/system.h"
+#include "transport/descriptor.h"
 
 namespace dprof::collector {
 
@@ -38,7 +38,7 @@ class PerfStream {
   void drain(const std::function<void(const PerfRecord&)>& visit);
 
  private:
-  Descriptor event_;
+  transport::Descriptor event_;
   void* mapping_ = nullptr;
   std::size_t data_bytes_;
   Nanos clock_offset_ns_;

@@ -4,8 +4,9 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <vector>
 
-#include "collector/host/system.h"
+#include "transport/descriptor.h"
 
 namespace dprof::collector {
 
@@ -24,7 +25,7 @@ class QueueDisciplines {
   std::map<unsigned, TransmitQueue> read();
 
  private:
-  Descriptor socket_;
+  transport::Descriptor socket_;
   std::uint32_t sequence_ = 0;
   std::vector<char> reply_;
 };

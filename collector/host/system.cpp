@@ -11,6 +11,8 @@
 #include <ctime>
 #include <filesystem>
 
+#include "transport/descriptor.h"
+
 namespace dprof::collector {
 namespace {
 
@@ -46,7 +48,7 @@ std::thread start_quiet_thread(const char* name, std::function<void()> work) {
 }
 
 std::optional<std::string> read_kernel_file(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const transport::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string text;
   std::array<char, 4096> buffer;
   ssize_t got = 0;
@@ -90,12 +92,6 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
     start = end + 1;
   }
   return pieces;
-}
-
-Descriptor::~Descriptor() {
-  if (number_ >= 0) {
-    close(number_);
-  }
 }
 
 }  // namespace dprof::collector

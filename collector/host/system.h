@@ -27,17 +27,4 @@ std::optional<std::uint64_t> parse_unsigned(std::string_view text, int base = 10
 /// The pieces that are not empty.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
-/// Owns a file descriptor, or -1.
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor();
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
-
 }  // namespace dprof::collector

@@ -7,6 +7,7 @@
 #include <array>
 #include <utility>
 
+#include "collector/host/system.h"
 #include "transport/this_host.h"
 
 namespace dprof::collector {

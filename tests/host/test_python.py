@@ -1,0 +1,108 @@
+"""The start-up hook for Python. DPROF_TEST_PYTHON names another interpreter to try it on."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from harness import WRAP, environment, report, run, stats
+
+PYTHON = os.environ.get("DPROF_TEST_PYTHON", sys.executable)
+FAKE_TORCH = Path(__file__).parent / "fake_torch"
+
+TRAINING = """
+import pickle, sys
+assert "torch" not in sys.modules
+import torch
+
+class Layer(torch.nn.Module):
+    def forward(self, x, *, more=0):
+        return x + more
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return Layer()(x, more=1) + Layer()(x)
+
+model = pickle.loads(pickle.dumps(Model()))
+optimizers = [torch.Optimizer(), torch.Optimizer()]
+for batch in torch.Batches(range(5)):
+    assert model(batch) == 2 * batch + 1
+    torch.autograd._engine_run_backward()
+    for optimizer in optimizers:
+        optimizer.step()
+torch.compiling = True
+model(0)
+assert not any("Watch" in type(f).__name__ and f.name == "torch" for f in sys.meta_path)
+"""
+
+
+@pytest.fixture
+def python(tmp_path):
+    def wrapped(script, *options, path="", **more):
+        (tmp_path / "script.py").write_text(script)
+        env = environment(PYTHONPATH=path, PYTHONDONTWRITEBYTECODE=1)
+        return run(WRAP, "-o", "run.dprof", "--report", "false", *options, PYTHON, "script.py",
+                   cwd=tmp_path, env=env, **more)
+
+    return wrapped
+
+
+def test_the_users_sitecustomize_and_path_are_as_they_were(python, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "sitecustomize.py").write_text("print('mine')\nvalue = 7\n")
+    script = "import sys, sitecustomize\nprint(sitecustomize.value, sys.path)"
+    wrapped = python(script, path=tmp_path / "mine")
+    plain = run(PYTHON, "script.py", cwd=tmp_path, env=environment(PYTHONPATH=tmp_path / "mine"))
+    assert wrapped.stdout == plain.stdout and plain.stdout.startswith("mine\n7")
+
+
+def test_pytorch_phases_are_recorded_once_each_and_mark_iterations(python, tmp_path):
+    python(TRAINING, path=FAKE_TORCH)
+    counts = {row["Range"].split(":")[-1]: int(row["Instances"])
+              for row in stats(tmp_path / "run.dprof", "nvtx_sum")}
+    phases = {name: counts[name] for name in ("data_loader", "forward", "backward", "optimizer")}
+    assert phases == {"data_loader": 6, "forward": 5, "backward": 5, "optimizer": 10}
+    names = [iteration["name"] for iteration in report(tmp_path / "run.dprof")["iterations"]]
+    assert names == [f"iteration {number}" for number in range(5)]
+
+
+def test_an_unknown_pytorch_runs_and_is_reported(python, tmp_path):
+    (tmp_path / "torch.py").write_text("version = 99\n")
+    assert python("import torch\nprint(torch.version)").stdout == "99\n"
+    absent = report(tmp_path / "run.dprof")["quality"]["unavailable"]
+    assert "pytorch" in [source["source"] for source in absent]
+
+
+def test_errors_in_imports_forks_and_exits_are_the_programs_own(python, tmp_path):
+    (tmp_path / "torch.py").write_text("raise KeyError('broken')\n")
+    done = python("""
+import gc, os
+try:
+    import torch
+except KeyError as error:
+    print(error, flush=True)
+if os.fork() == 0:
+    gc.collect()
+    os._exit(3)
+raise SystemExit(os.WEXITSTATUS(os.wait()[1]))
+""", status=3)
+    assert done.stdout == "'broken'\n" and "Traceback" not in done.stderr
+
+
+def test_stacks_show_python_functions_where_the_interpreter_allows(python, tmp_path):
+    if run(PYTHON, "-c", "import sys; sys.activate_stack_trampoline", status=None).returncode:
+        pytest.skip("Python frames need Python 3.12")
+    done = python("""
+import os, time
+def inner():
+    while time.process_time() < 0.5:
+        pass
+def outer():
+    inner()
+outer()
+print(os.getpid())
+""", "--sample", "process-tree")
+    shares = {row["Name"]: float(row["Total (%)"])
+              for row in stats(tmp_path / "run.dprof", "cpu_sample_sum")}
+    assert shares["outer (script.py)"] >= shares["inner (script.py)"] > 50
+    assert not Path(f"/tmp/perf-{done.stdout.strip()}.map").exists()
