@@ -1,5 +1,5 @@
 # Sourced by the other scripts: where things are, and how missing tools are installed.
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034  # The lists of packages are read by name.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${DPROF_BUILD:-$root/build}
