@@ -6,8 +6,8 @@ build=${DPROF_BUILD:-$root/build}
 conda_prefix=$root/build-conda
 
 packages_build=(build-essential cmake ninja-build pkg-config capnproto libcapnp-dev cppzmq-dev
-  libzmq3-dev libsodium-dev libcli11-dev libcpp-httplib-dev libdeflate-dev libdw-dev libfmt-dev
-  libprotozero-dev libsimdjson-dev libsqlite3-dev libxxhash-dev libzstd-dev nlohmann-json3-dev
+  libzmq3-dev libsodium-dev libcli11-dev libcpp-httplib-dev libdw-dev libfmt-dev
+  libprotozero-dev libsqlite3-dev libxxhash-dev libzstd-dev nlohmann-json3-dev
   zlib1g-dev libopenmpi-dev openmpi-bin)
 packages_test=(libgtest-dev libgmock-dev python3 python3-pytest python3-protobuf protobuf-compiler
   iproute2 nftables procps util-linux)

@@ -8,17 +8,8 @@
 #include "aggregator/live/prometheus.h"
 #include "aggregator/live/size_limit.h"
 #include "aggregator/live/status.h"
-#include "trace/errors.h"
-
-#if __has_include("analysis/progress/check.h")  // SCAFFOLD
 #include "analysis/progress/check.h"
-#else
-namespace dprof::analysis {
-static std::vector<Finding> check_progress(const Run&, const Options&) {
-  return {};
-}
-}  // namespace dprof::analysis
-#endif
+#include "trace/errors.h"
 
 namespace dprof::aggregator {
 namespace {

@@ -1,26 +1,17 @@
+#include "launch/commands/report.h"
+
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "launch/cli/inputs.h"
+#include "launch/cli/output_format.h"
 #include "report/formats.h"
 #include "report/web/html.h"
 #include "trace/errors.h"
 
 namespace dprof::launch {
 namespace {
-
-/// Without --format, the output file's extension decides.
-std::string report_format(const Arguments& arguments) {
-  const std::string extension = std::filesystem::path(arguments.text("output")).extension();
-  if (!arguments.has("format") &&
-      (extension == ".json" || extension == ".csv" || extension == ".html")) {
-    return extension.substr(1);
-  }
-  return arguments.text("format");
-}
 
 /// A full disk must not also cost the user the report on the screen.
 void save_text(const analysis::Result& result, const std::string& path) {
@@ -31,8 +22,8 @@ void save_text(const analysis::Result& result, const std::string& path) {
   }
 }
 
-int run_report(const Arguments& arguments) {
-  const std::string format = report_format(arguments);
+int run_report(const Arguments& arguments, const Analyser& analyse) {
+  const std::string format = output_format(arguments, {"json", "csv", "html"});
   const std::string path = arguments.text("output");
   const analysis::Options options = analysis_options(arguments);
   const Run run = open_inputs(arguments.operands, arguments);
@@ -40,7 +31,7 @@ int run_report(const Arguments& arguments) {
     write_output(path, [&](std::ostream& out) { report::write_html(run, options, out); });
     return 0;
   }
-  analysis::Result result = analysis::analyse(run, options).result;
+  analysis::Result result = analyse(run, options).result;
   if (arguments.has("save")) {
     save_text(result, arguments.text("save"));
   }
@@ -50,15 +41,13 @@ int run_report(const Arguments& arguments) {
     } else if (format == "csv") {
       report::write_csv(result, out);
     } else {
-      report::Style style;
       if (path.empty() || path == "-") {
-        style = report::Style::of_descriptor(STDOUT_FILENO);
         // Opening the run has just printed these on the same screen.
         std::erase_if(result.quality.warnings, [&](const std::string& warning) {
           return std::count(run.warnings.begin(), run.warnings.end(), warning) != 0;
         });
       }
-      report::write_text(result, out, style,
+      report::write_text(result, out, output_style(path),
                          arguments.has("all") ? report::Detail::kAll : report::Detail::kOneScreen);
     }
   });
@@ -67,7 +56,7 @@ int run_report(const Arguments& arguments) {
 
 }  // namespace
 
-Command report_command() {
+Command report_command_with(const Analyser& analyse) {
   return {
       .name = "report",
       .summary = "Say why steps are slow, who is to blame and what a fix would gain",
@@ -98,7 +87,11 @@ Command report_command() {
                     "One offline page from a folder of PyTorch profiler files."},
                    {"dprof report train.dprof --format json --ranks 0-3 --iterations 5-9",
                     "Some of the figures, for a script."}},
-      .run = run_report};
+      .run = [analyse](const Arguments& arguments) { return run_report(arguments, analyse); }};
+}
+
+Command report_command() {
+  return report_command_with(analysis::analyse);
 }
 
 }  // namespace dprof::launch

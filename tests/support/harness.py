@@ -1,5 +1,7 @@
 """Runs dprof's programs as a user would. Every end-to-end test imports this."""
 
+import csv
+import io
 import json
 import os
 import shutil
@@ -54,6 +56,12 @@ def report(*arguments, **options):
     """The JSON report, read strictly: NaN and Infinity are errors."""
     text = dprof("report", "--format", "json", *arguments, **options).stdout
     return json.loads(text, parse_constant=lambda name: pytest.fail(f"{name} in the report"))
+
+
+def stats(path, name):
+    """The rows of one `dprof stats` report, as dictionaries of texts."""
+    text = dprof("stats", path, "--report", name, "--format", "csv").stdout
+    return list(csv.DictReader(io.StringIO(text)))
 
 
 def findings(result, kind):
