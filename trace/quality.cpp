@@ -9,6 +9,8 @@ constexpr QualityCounter kCounters[] = {
     {kEvictedEvents, "old events were evicted to keep the run under --max-size", "", false},
     {"damaged_bytes", "bytes of the run are damaged or cut off", "copy the run again", true},
     {"unreadable_segments", "segment files could not be read", "check their permissions", true},
+    {"rejected_messages", "messages from a wrapper were damaged, and the aggregator discarded them",
+     "check that all hosts run one version of dprof", true},
 
     // Importing
     {"untimed_events", "events had missing, reversed or far-off times and were left out", "", true},

@@ -17,7 +17,7 @@ namespace {
 using analysis::Figures;
 
 constexpr std::size_t kIterationsShown = 10;
-constexpr std::size_t kRanksShown = 6;
+constexpr std::size_t kRanksShown = 8;
 constexpr std::size_t kNameColumns = 18;
 
 struct FiguresLine {

@@ -162,7 +162,8 @@ struct RunFollower::State {
   }
 
   void forget_oldest(FollowedProcess& process) const {
-    while (process.blocks.size() > part.newest_blocks / processes.size() + 1) {
+    while (process.blocks.size() >
+           std::max<std::size_t>(1, part.newest_blocks / processes.size())) {
       process.blocks.erase(process.blocks.begin());
     }
     auto& probes = process.facts.probes;
