@@ -1,0 +1,98 @@
+// The application's MPI library, whichever it is.
+//
+// MPI libraries agree on names but not on types: a handle is a pointer in Open MPI and an int in
+// MPICH and its relatives. On 64-bit Linux every argument of theirs fills one register or stack
+// slot, so calls pass through here as plain words, intact under any ABI. They are interpreted only
+// under the two that are described below. Nothing refers to an MPI symbol at link time.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+namespace dprof::inject::mpi {
+
+static_assert(sizeof(void*) == sizeof(std::uint64_t));
+using Word = std::uint64_t;
+
+/// The upper half of an int's word holds anything.
+constexpr int as_int(Word word) {
+  return static_cast<int>(static_cast<std::uint32_t>(word));
+}
+
+inline Word as_word(const void* pointer) {
+  return reinterpret_cast<Word>(pointer);
+}
+
+inline int int_at(Word array, std::size_t index = 0) {
+  return reinterpret_cast<const int*>(array)[index];
+}
+
+/// The definition that the application would have used without this library: that of another
+/// preloaded tool, or MPI's own, even if that was loaded locally, as Python does. Null if none.
+void* find_next(const char* name);
+
+struct Abi {
+  std::size_t handle_bytes = 0;
+  std::size_t status_bytes = 0;
+  std::size_t status_source_index = 0;  ///< In ints. The tag follows it.
+  int any_source = 0;
+  int no_process = 0;
+  Word in_place = 0;
+  Word ignored_status = 0;
+  Word world = 0;
+  Word self = 0;
+  Word null_communicator = 0;
+  Word null_datatype = 0;
+  Word byte_datatype = 0;
+
+  Word handle(Word word) const {
+    return handle_bytes == sizeof(Word) ? word : Word{std::uint32_t(word)};
+  }
+  Word handle_at(Word array, std::size_t index = 0) const {
+    Word value = 0;
+    std::memcpy(&value, reinterpret_cast<const char*>(array) + index * handle_bytes, handle_bytes);
+    return value;
+  }
+};
+
+/// What a receive got.
+struct Envelope {
+  int source = -1;
+  int tag = -1;
+  std::int64_t bytes = -1;
+  bool was_cancelled = false;
+};
+
+/// Questions to an initialised library. None of them communicates.
+class Library {
+ public:
+  enum class Readiness { kNotInitialised, kUnknownAbi, kReady };
+  Readiness open();
+
+  const Abi& abi() const { return abi_; }
+  /// -1 if the datatype has no size.
+  std::int64_t bytes_of(std::int64_t count, Word datatype) const;
+  Envelope read_status(Word status) const;
+  bool is_inter(Word communicator) const;
+  int position_in(Word communicator) const;
+  /// The members' world ranks; negative for a process of another world.
+  std::vector<int> members_of(Word communicator) const;
+
+ private:
+  using Function = int (*)(...);
+  bool find_functions();
+
+  Abi abi_;
+  Function type_size_ = nullptr;
+  Function get_elements_ = nullptr;
+  Function test_cancelled_ = nullptr;
+  Function test_inter_ = nullptr;
+  Function comm_rank_ = nullptr;
+  Function comm_size_ = nullptr;
+  Function comm_group_ = nullptr;
+  Function translate_ranks_ = nullptr;
+  Function group_free_ = nullptr;
+};
+
+}  // namespace dprof::inject::mpi

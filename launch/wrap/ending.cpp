@@ -1,0 +1,124 @@
+#include "launch/wrap/ending.h"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "launch/wrap/installation.h"
+#include "launch/wrap/say.h"
+#include "launch/wrap/side_process.h"
+
+namespace dprof::launch {
+namespace {
+
+namespace fs = std::filesystem;
+
+// These are reached only if the aggregator is away. The rest is then spooled.
+constexpr Nanos kDeliveryPatience = 5 * kSecond;
+/// The launcher does not end the other ranks until it has seen this one fail.
+constexpr Nanos kDeliveryPatienceOnFailure = kSecond;
+/// Ranks of one job end within seconds of each other, unless they have different work.
+constexpr Nanos kPatienceForOtherRanks = 20 * kSecond;
+/// The job's GPUs are still held while the report is computed.
+constexpr Nanos kPatienceForReport = 300 * kSecond;
+
+bool run_dprof(std::vector<std::string> words) {
+  words.insert(words.begin(), "dprof");
+  const pid_t pid =
+      start_side_process({.program = dprof_executable(), .words = words, .output = STDERR_FILENO});
+  int status = -1;
+  return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+bool show_report(const WrapOptions& options, const fs::path& run) {
+  std::vector<std::string> words{"report", "--save", run / "report.txt"};
+  if (!options.capture.iteration_name.empty()) {
+    words.push_back("--iteration=" + options.capture.iteration_name);
+  }
+  words.push_back(run);
+  return run_dprof(words);
+}
+
+bool holds_job(const fs::path& directory, const std::string& job_id) {
+  try {
+    return read_manifest(directory).job_id == job_id;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+void show_results(const WrapOptions& options, const fs::path& run) {
+  const bool was_shown = options.shows_report && show_report(options, run);
+  if (options.shows_stats) {
+    run_dprof({"stats", run});
+  }
+  say(was_shown ? fmt::format("the run is in {0}; explore it with: dprof view {0}", shell_path(run))
+                : fmt::format("for the report, run: dprof report {}", shell_path(run)));
+}
+
+}  // namespace
+
+Nanos time_to_conclude(const Outcome& outcome) {
+  const Nanos delivery = 2 * kDeliveryPatience;
+  return outcome.interrupted ? delivery : delivery + kPatienceForOtherRanks + kPatienceForReport;
+}
+
+void conclude(const WrapOptions& options, const Membership& membership, const Aftermath& aftermath,
+              transport::Sender& sender) {
+  const Outcome& outcome = aftermath.outcome;
+  const bool is_clean = outcome.wait_status == 0 && !outcome.interrupted;
+  const transport::Delivery delivery = sender.finish(
+      is_clean || membership.is_alone() ? kDeliveryPatience : kDeliveryPatienceOnFailure);
+  // Where no aggregator was ever found, a host's wrappers all have the same to say.
+  const bool is_news = membership.is_first_on_host || !delivery.run_directory.empty();
+  if (!delivery.problem.empty() && is_news) {
+    say(delivery.problem);
+  }
+
+  const fs::path& run = aftermath.claimed.empty() ? delivery.run_directory : aftermath.claimed;
+  // The rank that fails first may be the only one that gets to say anything.
+  const bool crashed = WIFSIGNALED(outcome.wait_status) && !aftermath.killed_by_option;
+  if (run.empty() || !(membership.leads() || (crashed && !outcome.interrupted))) {
+    return;
+  }
+  const std::string command = "dprof report " + shell_path(run);
+  if (membership.is_alone() && !aftermath.had_rank) {
+    say(
+        fmt::format("{} used no CUDA, NCCL, MPI or NVTX that could be traced; {} holds only the "
+                    "host's counters",
+                    options.program, shell_path(run)));
+  } else if (!holds_job(run, membership.job_id)) {
+    say("the run is on the aggregator's host; for the report, run there: " + command);
+  } else if (outcome.interrupted || crashed || (!is_clean && !membership.is_alone())) {
+    say("for a report of what was recorded, run: " + command);
+  } else if (!options.shows_report && !options.shows_stats) {
+    say("for the report, run: " + command);
+  } else if (sender.wait_for_job(kPatienceForOtherRanks) || membership.is_alone()) {
+    show_results(options, run);
+  } else {
+    say("not all ranks have been seen to end; once they have, run: " + command);
+  }
+}
+
+std::string shell_path(const fs::path& path) {
+  std::error_code error;
+  const fs::path relative = path.lexically_relative(fs::current_path(error));
+  std::string text = relative.empty() || *relative.begin() == ".." ? path : relative;
+  if (text.starts_with('-')) {
+    text.insert(0, "./");
+  }
+  const bool is_plain = std::ranges::all_of(text, [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("._-/+,:@%=").find(c) != std::string::npos;
+  });
+  if (is_plain) {
+    return text;
+  }
+  std::string quoted = "'";
+  for (const char c : text) {
+    quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  }
+  return quoted + "'";
+}
+
+}  // namespace dprof::launch

@@ -1,0 +1,60 @@
+// The processes below a wrapper: admits them, drains them, gives each its role and sends its rows.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <list>
+#include <set>
+#include <string>
+
+#include "collector/stream/listener.h"
+#include "launch/wrap/capture/schedule.h"
+#include "launch/wrap/recorded_process.h"
+
+namespace dprof::launch {
+
+class ProcessTable {
+ public:
+  ProcessTable(pid_t command, LocalTime start, const WrapOptions& options,
+               collector::Listener& listener, CaptureSchedule& schedule, transport::Sender& sender);
+
+  /// Admits newcomers, sets each process's level and drains it.
+  void collect(CaptureLevel level, LocalTime now);
+  /// Whether enough rows are waiting to fill a chunk.
+  bool is_laden() const;
+  void send(LocalTime now);
+  /// The last collection and sending.
+  void finish(int command_status, LocalTime now);
+
+  bool had_rank() const { return had_rank_; }
+  bool had_window() const { return had_window_; }
+  /// Whether every rank has passed the last window that -c or --iterations asked for.
+  bool is_past_last_window(LocalTime now) const;
+  /// Sentences for the user that have come up since the last call. None comes twice.
+  std::vector<std::string> take_news() { return std::exchange(news_, {}); }
+
+ private:
+  void admit(LocalTime now);
+  void assign_all_roles();
+  const CaptureTrigger& governing_trigger(const RecordedProcess& process) const;
+  void gather_news(const RecordedProcess& process);
+  void tell_once(const std::string& sentence);
+
+  pid_t command_;
+  LocalTime start_;
+  const WrapOptions& options_;
+  collector::Listener& listener_;
+  CaptureSchedule& schedule_;
+  transport::Sender& sender_;
+
+  std::list<RecordedProcess> processes_;
+  /// Ranks that have ended still bear on the roles of those that have not.
+  std::deque<Conduct> departed_;
+  bool has_newcomer_ = false;
+  bool had_rank_ = false;
+  bool had_window_ = false;
+  std::set<std::string> told_;
+  std::vector<std::string> news_;
+};
+
+}  // namespace dprof::launch

@@ -1,0 +1,142 @@
+#include "launch/wrap/recorded_process.h"
+
+#include <sys/wait.h>
+
+#include "launch/wrap/process_tree.h"
+
+namespace dprof::launch {
+
+RecordedProcess::RecordedProcess(pid_t pid, const WrapOptions& options, LocalTime since,
+                                 transport::Sender& sender)
+    : options_(options),
+      program_(options.program),
+      conduct_{
+          .pid = pid, .ancestors = ancestors_of(pid), .placement = detect_placement(own_variable)},
+      level_(static_cast<CaptureLevel>(options.tracing.level)),
+      trigger_(options.capture),
+      steps_(options.capture.iteration_name),
+      stream_(sender) {
+  if (options.capture.trigger != Trigger::kNone) {
+    rows_.capture_changes.push_back({since, CaptureLevel::kOff});
+  } else if (level_ != CaptureLevel::kFull) {
+    rows_.capture_changes.push_back({since, level_});
+  }
+  if (options.cpu.any()) {
+    cpu_.emplace(pid, options.cpu);
+    cpu_->enable(level_ == CaptureLevel::kFull);
+  }
+}
+
+void RecordedProcess::attach(std::unique_ptr<collector::TracedProcess> rings) {
+  rings_ = std::move(rings);
+  rings_->set_level(level_);
+  if (const std::vector<std::string> words = command_line_of(pid()); !words.empty()) {
+    program_ = program_name(words);
+  }
+}
+
+void RecordedProcess::set_level(CaptureLevel level, LocalTime now) {
+  if (level == level_) {
+    return;
+  }
+  level_ = level;
+  if (rings_) {
+    rings_->set_level(level);
+  }
+  if (cpu_) {
+    cpu_->enable(level == CaptureLevel::kFull);
+  }
+  const std::vector<LocalInterval>& windows = trigger_.windows();
+  if (options_.capture.trigger == Trigger::kNone ||
+      (!windows.empty() && now < windows.back().end)) {
+    rows_.capture_changes.push_back({now, level});
+  }
+}
+
+void RecordedProcess::drain() {
+  if (rings_) {
+    rings_->drain(rows_);
+  }
+  if (cpu_) {
+    cpu_->poll(rows_);
+  }
+  if (!role_) {
+    rows_.heartbeats.clear();
+  }
+}
+
+void RecordedProcess::finish(std::optional<Ending> ending) {
+  if (rings_) {
+    rings_->finish(rows_);
+  }
+  if (cpu_) {
+    cpu_->finish(rows_);
+  }
+  is_finished_ = true;
+  ending_ = ending;
+}
+
+std::optional<Ending> RecordedProcess::find_ending(LocalTime now) const {
+  if (!rings_ || rings_->alive()) {
+    return std::nullopt;
+  }
+  if (const std::optional<int> status = zombie_status_of(pid())) {
+    return ending_of(*status, now);
+  }
+  // Helpers commonly leave by _exit. A rank that does has lost its last GPU records.
+  const bool is_orderly = conduct_.activity != Activity::kCommunicates;
+  return Ending{now, kUnknown, is_orderly ? EndKind::kExited : EndKind::kSignalled};
+}
+
+bool RecordedProcess::study() {
+  const bool changed = conduct_.observe(rows_);
+  if (changed && rings_) {
+    conduct_.placement = detect_placement(
+        [this](const std::string& name) { return rings_->variable(name).value_or(""); });
+  }
+  return changed;
+}
+
+void RecordedProcess::assume(const Role& role) {
+  if (role_ != role) {
+    role_ = role;
+    stream_.identify(pid(), program_, role);
+  }
+}
+
+std::vector<LocalInterval> RecordedProcess::watch(LocalTime now) {
+  const CaptureOptions& capture = options_.capture;
+  if (!is_rank() || !rings_ || (capture.trigger == Trigger::kNone && !capture.sample_mode)) {
+    return {};
+  }
+  if (!capture.sample_mode) {
+    trigger_.observe(rows_, rings_->open_nvtx_ranges(), now, is_finished_);
+    return {};
+  }
+  std::vector<LocalInterval> steps = steps_.observe(rows_, rings_->open_nvtx_ranges(), now, false);
+  std::erase_if(steps, [](const LocalInterval& step) { return step.end == LocalTime::max(); });
+  return steps;
+}
+
+void RecordedProcess::send(const CaptureTrigger& governing, LocalTime now) {
+  if (!role_) {
+    return;
+  }
+  if (options_.capture.trigger != Trigger::kNone) {
+    filter_.apply(rows_, governing.windows(), governing.settled_until(now));
+  }
+  stream_.send(rows_);
+  if (!filter_.holds_rows()) {
+    rows_.strings.clear();
+  }
+  if (ending_) {
+    stream_.end(*ending_);
+  }
+}
+
+Ending ending_of(int wait_status, LocalTime time) {
+  return WIFSIGNALED(wait_status) ? Ending{time, WTERMSIG(wait_status), EndKind::kSignalled}
+                                  : Ending{time, WEXITSTATUS(wait_status), EndKind::kExited};
+}
+
+}  // namespace dprof::launch

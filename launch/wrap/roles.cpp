@@ -1,0 +1,121 @@
+#include "launch/wrap/roles.h"
+
+#include <algorithm>
+
+namespace dprof::launch {
+namespace {
+
+Activity activity_in(const Batch& rows) {
+  if (!rows.communicators.empty() || !rows.operations.empty() || !rows.mpi_calls.empty()) {
+    return Activity::kCommunicates;
+  }
+  const bool has_range = std::ranges::any_of(rows.ranges, [](const Range& range) {
+    return range.kind != RangeKind::kOsCall && range.kind != RangeKind::kGarbageCollection;
+  });
+  // A rank whose GPU or MPI could not be traced must still be listed, with the reason.
+  const bool was_refused = std::ranges::any_of(rows.sources, [&](const SourceStatus& status) {
+    const std::string& source = rows.strings[status.source];
+    return !status.available && (source == "cuda" || source == "mpi");
+  });
+  const bool works = has_range || was_refused || !rows.open_ranges.empty() ||
+                     !rows.kernels.empty() || !rows.memory_ops.empty();
+  return works ? Activity::kWorks : Activity::kIncidental;
+}
+
+bool is_below(const Conduct& process, const Conduct& other) {
+  return std::ranges::find(process.ancestors, other.pid) != process.ancestors.end();
+}
+
+/// Workers that a script spawned itself have no rank in their environment, or all the same one.
+/// Their place in a communicator is then the only rank that they have.
+Role claimed_role(const Conduct& process, const std::vector<const Conduct*>& processes) {
+  const Role launched = launched_role(process);
+  const auto devices = static_cast<int>(process.positions.size());
+  if (devices == 0 || process.widest_size <= devices) {
+    return launched;
+  }
+  const bool has_twin = std::ranges::any_of(processes, [&](const Conduct* other) {
+    return other->pid != process.pid && other->widest == process.widest &&
+           launched_role(*other).rank == launched.rank;
+  });
+  if (launched.world_size != 1 && launched.world_size != kUnknown && !has_twin) {
+    return launched;
+  }
+  return {ProcessRole::kRank, *process.positions.begin() / devices, process.widest_size / devices};
+}
+
+}  // namespace
+
+bool Conduct::observe(const Batch& rows) {
+  const Activity before = activity;
+  activity = std::max(activity, activity_in(rows));
+  bool changed = activity != before;
+  for (const Communicator& row : rows.communicators) {
+    if (row.size > widest_size) {
+      widest = row.id;
+      widest_size = row.size;
+      positions.clear();
+    }
+    if (row.id == widest && row.position >= 0) {
+      changed = positions.insert(row.position).second || changed;
+    }
+  }
+  return changed;
+}
+
+Role launched_role(const Conduct& process) {
+  if (!process.placement) {
+    return {ProcessRole::kRank, 0, kUnknown};
+  }
+  return {ProcessRole::kRank, process.placement->rank,
+          process.placement->world_size.value_or(kUnknown)};
+}
+
+std::vector<std::optional<Role>> assign_roles(const std::vector<const Conduct*>& processes) {
+  std::vector<const Conduct*> active;
+  std::ranges::copy_if(processes, std::back_inserter(active), [](const Conduct* process) {
+    return process->activity != Activity::kIncidental;
+  });
+  std::map<const Conduct*, Role> claims;
+  for (const Conduct* process : active) {
+    claims[process] = claimed_role(*process, active);
+  }
+
+  const auto role_of = [&](const Conduct& process) -> std::optional<Role> {
+    if (process.activity == Activity::kCommunicates) {
+      return claims.at(&process);
+    }
+    const Role own = launched_role(process);
+    // The nearest that communicates, else the highest that works, of those launched as this rank.
+    const Conduct* owner = nullptr;
+    for (const pid_t ancestor : process.ancestors) {
+      for (const Conduct* other : active) {
+        const bool is_settled = owner != nullptr && owner->activity == Activity::kCommunicates;
+        if (!is_settled && other->pid == ancestor && launched_role(*other) == own) {
+          owner = other;
+        }
+      }
+    }
+    if (owner != nullptr) {
+      return Role{ProcessRole::kHelper, claims.at(owner).rank, claims.at(owner).world_size};
+    }
+    if (process.activity == Activity::kIncidental) {
+      return std::nullopt;
+    }
+    const bool started_the_rank = std::ranges::any_of(active, [&](const Conduct* other) {
+      return other->activity == Activity::kCommunicates && is_below(*other, process) &&
+             claims.at(other).rank == own.rank;
+    });
+    return Role{started_the_rank ? ProcessRole::kHelper : ProcessRole::kRank, own.rank,
+                own.world_size};
+  };
+
+  std::vector<std::optional<Role>> roles;
+  roles.reserve(processes.size());
+  for (const Conduct* process : processes) {
+    roles.push_back(role_of(*process));
+  }
+  return roles;
+}
+
+}  // namespace dprof::launch

@@ -1,0 +1,158 @@
+#include "launch/wrap/run_name.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "launch/wrap/launcher.h"
+#include "trace/errors.h"
+#include "transport/this_host.h"
+
+namespace dprof::launch {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void refuse_folder(const fs::path& folder, const std::string& cause) {
+  throw InputError(fmt::format("cannot write the run in {}: {}; choose another place with -o",
+                               folder.string(), cause));
+}
+
+void make_writable_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) {
+    refuse_folder(folder, error.message());
+  }
+  // access() says yes to root even where nothing can be created, as in /proc.
+  std::string probe = folder / ".dprof-XXXXXX";
+  if (mkdtemp(probe.data()) == nullptr) {
+    refuse_folder(folder, std::strerror(errno));
+  }
+  rmdir(probe.c_str());
+}
+
+/// Takes a directory that is new, or that the user made and left empty. Of two jobs that try at
+/// once, only one can create the claim inside it, and that one is alone there until it has written
+/// the manifest.
+bool try_to_claim(const fs::path& directory, const Manifest& manifest) {
+  if (mkdir(directory.c_str(), ACCESSPERMS) != 0 && errno != EEXIST) {
+    refuse_folder(directory, std::strerror(errno));
+  }
+  std::error_code error;
+  const fs::path claim = directory / ".claim";
+  if (!fs::is_directory(directory, error) || !fs::is_empty(directory, error)) {
+    return false;
+  }
+  if (!fs::create_directory(claim, error)) {
+    if (error) {
+      refuse_folder(directory, error.message());
+    }
+    return false;
+  }
+  const bool is_free = !is_run_directory(directory);
+  if (is_free) {
+    write_manifest(directory, manifest);
+  }
+  fs::remove(claim, error);
+  return is_free;
+}
+
+bool is_interpreter_or_launcher(const std::string& name) {
+  return name.starts_with("python") || name == "torchrun" || name == "deepspeed" ||
+         name == "accelerate";
+}
+
+}  // namespace
+
+std::string program_name(const std::vector<std::string>& command) {
+  fs::path program = fs::path(command.front()).filename();
+  if (is_interpreter_or_launcher(program)) {
+    const auto script = std::ranges::find_if(
+        command, [](const std::string& word) { return word.ends_with(".py"); });
+    if (script != command.end()) {
+      program = fs::path(*script).filename();
+    }
+  }
+  return program.extension() == ".py" || program.extension() == ".sh" ? program.stem() : program;
+}
+
+RunName::RunName(std::string pattern, bool overwrite)
+    : pattern_(std::move(pattern)), overwrite_(overwrite) {
+  while (pattern_.size() > 1 && pattern_.back() == '/') {
+    pattern_.pop_back();
+  }
+  const fs::path name = expand(0, 1).filename();
+  if (pattern_.empty() || name.empty() || name == "." || name == "..") {
+    throw UsageError(
+        fmt::format("-o '{}' names no new directory; give a name such as run1.dprof", pattern_));
+  }
+}
+
+fs::path RunName::expand(pid_t command, int number) const {
+  std::string text;
+  for (std::size_t at = 0; at < pattern_.size(); ++at) {
+    if (pattern_[at] != '%') {
+      text += pattern_[at];
+      continue;
+    }
+    const std::string_view rest = std::string_view(pattern_).substr(++at);
+    if (rest.starts_with('%')) {
+      text += '%';
+    } else if (rest.starts_with('h')) {
+      text += transport::host_name();
+    } else if (rest.starts_with('p')) {
+      text += std::to_string(command);
+    } else if (rest.starts_with('n')) {
+      text += std::to_string(number);
+    } else if (rest.starts_with("q{") && rest.find('}') != std::string_view::npos) {
+      text += own_variable(std::string(rest.substr(2, rest.find('}') - 2)));
+      at += rest.find('}');
+    } else {
+      throw UsageError(fmt::format(
+          "-o '{}' has an unknown % pattern; use %q{{VAR}}, %h, %p, %n or %%", pattern_));
+    }
+  }
+  return fs::absolute(text.empty() ? "." : text);
+}
+
+std::string RunName::stem() const {
+  const fs::path name = expand(getpid(), 1).filename();
+  return name.extension() == ".dprof" ? name.stem() : name;
+}
+
+fs::path RunName::common_folder() const {
+  const fs::path folder = fs::path(pattern_.substr(0, pattern_.find('%'))).parent_path();
+  return folder.empty() ? fs::current_path() : fs::absolute(folder);
+}
+
+void RunName::check_writable() const {
+  const fs::path folder = expand(0, 1).parent_path();
+  const bool is_known = folder == expand(1, 2).parent_path();
+  make_writable_folder(is_known ? folder : common_folder());
+}
+
+fs::path RunName::claim(pid_t command, const Manifest& manifest) const {
+  const fs::path first = expand(command, 1);
+  const bool is_numbered = first != expand(command, 2);
+  std::error_code error;
+  if (overwrite_ && !is_numbered && is_run_directory(first)) {
+    fs::remove_all(first, error);
+  }
+  for (int number = 1;; ++number) {
+    fs::path directory = expand(command, number);
+    if (!is_numbered && number > 1) {
+      directory.replace_filename(
+          fmt::format("{}-{}{}", first.stem().string(), number, first.extension().string()));
+    }
+    fs::create_directories(directory.parent_path(), error);
+    if (try_to_claim(directory, manifest)) {
+      return directory.lexically_normal();
+    }
+  }
+}
+
+}  // namespace dprof::launch

@@ -1,0 +1,43 @@
+// Where a run is written: the -o pattern, and claiming a directory that no other job has.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "trace/run_directory.h"
+
+namespace dprof::launch {
+
+/// "train" for `./train`, `python train.py` and `torchrun --nproc-per-node 8 train.py` alike.
+std::string program_name(const std::vector<std::string>& command);
+
+class RunName {
+ public:
+  /// `pattern` may hold %q{VAR}, %h, %p, %n and %%. Throws UsageError for any other pattern.
+  RunName(std::string pattern, bool overwrite);
+
+  /// "run1" for "out/run1.dprof": what `dprof serve` calls the run.
+  std::string stem() const;
+
+  /// The deepest folder above the run that every rank can name without expanding a pattern that
+  /// could differ between ranks.
+  std::filesystem::path common_folder() const;
+
+  /// Throws InputError unless the run could be created. Creates the folders above it.
+  void check_writable() const;
+
+  /// Creates the run directory with its manifest and returns its absolute path. An earlier run is
+  /// replaced only if overwriting was asked for, and nothing else ever is. Throws InputError.
+  std::filesystem::path claim(pid_t command, const Manifest& manifest) const;
+
+ private:
+  std::filesystem::path expand(pid_t command, int number) const;
+
+  std::string pattern_;
+  bool overwrite_;
+};
+
+}  // namespace dprof::launch
