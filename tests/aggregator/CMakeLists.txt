@@ -1,0 +1,1 @@
+dprof_test(aggregator USES dprof_aggregator PkgConfig::zmq)
