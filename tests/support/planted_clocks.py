@@ -39,9 +39,9 @@ class Drift:
         now = time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
         return Drift(now + round(seconds * SECOND), ppm_before, ppm_after)
 
-    def prefix(self, host):
+    def prefix(self, host, cwd=None):
         """The start of a command line that runs on `host` with this drift."""
-        return [*host.enter(), f"LD_PRELOAD={TOOLS / 'libdrifting_clock.so'}",
+        return [*host.enter(cwd), f"LD_PRELOAD={TOOLS / 'libdrifting_clock.so'}",
                 "ASAN_OPTIONS=verify_asan_link_order=0",
                 f"CLOCK_DRIFT={self.at_ns + host.offset_ns} {self.ppm_before} {self.ppm_after}"]
 
