@@ -1,4 +1,5 @@
 #include "collector/stream/cuda_decoder.h"
+#include "collector/stream/mpi_decoder.h"
 #include "collector/stream/nccl_decoder.h"
 #include "collector/stream/nvtx_decoder.h"
 #include "collector/stream/process_decoder.h"
@@ -11,6 +12,7 @@ std::vector<std::unique_ptr<Decoder>> make_decoders(pid_t pid) {
   decoders.push_back(std::make_unique<NvtxDecoder>());
   decoders.push_back(std::make_unique<CudaDecoder>(pid));
   decoders.push_back(std::make_unique<NcclDecoder>());
+  decoders.push_back(std::make_unique<MpiDecoder>());
   return decoders;
 }
 
