@@ -1,0 +1,23 @@
+dprof_test(wrap USES dprof_wrap)
+target_sources(wrap_test PRIVATE ${PROJECT_SOURCE_DIR}/collector/inject/mpi/numbering.cpp)
+
+dprof_tool(run-rows SOURCES programs/run_rows.cpp USES dprof_trace)
+
+# These are loaded into, or run as, wrapped programs, so they are built like any user's.
+set(tools ${PROJECT_BINARY_DIR}/tools)
+add_library(nvtx_caller SHARED programs/nvtx_caller.cpp)
+add_library(foreign_mpi SHARED programs/foreign_mpi.cpp)
+add_executable(busy-ranges programs/busy_ranges.cpp)
+target_link_libraries(nvtx_caller PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(busy-ranges PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(nvtx_caller foreign_mpi busy-ranges PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${tools} RUNTIME_OUTPUT_DIRECTORY ${tools})
+
+if(MPI_FOUND)
+  add_library(mpi_patterns SHARED programs/mpi_patterns.cpp)
+  target_link_libraries(mpi_patterns PRIVATE MPI::MPI_CXX)
+  add_executable(mpi-patterns programs/mpi_patterns.cpp)
+  target_link_libraries(mpi-patterns PRIVATE MPI::MPI_CXX)
+  set_target_properties(mpi_patterns mpi-patterns PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${tools} RUNTIME_OUTPUT_DIRECTORY ${tools})
+endif()
