@@ -84,7 +84,7 @@ std::optional<Ending> RecordedProcess::find_ending(LocalTime now) const {
     return ending_of(*status, now);
   }
   // Helpers commonly leave by _exit. A rank that does has lost its last GPU records.
-  const bool is_orderly = conduct_.activity != Activity::kCommunicates;
+  const bool is_orderly = rings_->exited() || conduct_.activity != Activity::kCommunicates;
   return Ending{now, kUnknown, is_orderly ? EndKind::kExited : EndKind::kSignalled};
 }
 
