@@ -1,0 +1,1 @@
+dprof_library(timeline USES dprof_analysis)

@@ -1,0 +1,129 @@
+#include "report/timeline/details.h"
+
+#include <fmt/core.h>
+
+#include "trace/names.h"
+
+namespace dprof::report {
+namespace {
+
+class DetailList {
+ public:
+  explicit DetailList(const StringTable* strings) : strings_(strings) {}
+
+  void number(std::string_view key, std::int64_t value) {
+    if (value != kUnknown) {
+      details_.push_back({key, value});
+    }
+  }
+
+  void rate(std::string_view key, double value) {
+    if (value > 0) {
+      details_.push_back({key, value});
+    }
+  }
+
+  void text(std::string_view key, std::string_view value) {
+    if (!value.empty()) {
+      details_.push_back({key, std::string(value)});
+    }
+  }
+
+  void operator()(std::monostate /*none*/) {}
+
+  void operator()(const Kernel* kernel) {
+    text("kernel", (*strings_)[kernel->name]);
+    if (kernel->block_x != 0) {
+      text("grid", fmt::format("{}×{}×{}", kernel->grid_x, kernel->grid_y, kernel->grid_z));
+      text("block", fmt::format("{}×{}×{}", kernel->block_x, kernel->block_y, kernel->block_z));
+      number("registers", kernel->registers);
+      number("shared_bytes",
+             std::int64_t{kernel->static_shared_bytes} + kernel->dynamic_shared_bytes);
+    }
+    text("launched_by", kernel->graph_node != 0 ? "CUDA graph" : "");
+  }
+
+  void operator()(const MemoryOp* copy) {
+    moved(copy->bytes, copy->end - copy->start);
+    text("source", copy->source == MemoryKind::kUnknown ? "" : to_string(copy->source));
+    text("destination",
+         copy->destination == MemoryKind::kUnknown ? "" : to_string(copy->destination));
+  }
+
+  void operator()(const CudaCall* call) { text("stack", (*strings_)[call->stack]); }
+  void operator()(const Range* range) { text("domain", (*strings_)[range->domain]); }
+  void operator()(const StackSample* sample) { text("stack", (*strings_)[sample->stack]); }
+
+  void operator()(const NetworkTransfer* transfer) {
+    moved(transfer->bytes, transfer->end - transfer->start);
+    number("peer_in_communicator", transfer->peer);
+    number("channel", transfer->channel);
+    number("gpu_wait_ns", transfer->gpu_wait_ns);
+    number("peer_wait_ns", transfer->peer_wait_ns);
+    number("wire_ns", transfer->wire_ns);
+  }
+
+  void operator()(const SpanRecord* span) {
+    number("iteration", span->iteration);
+    number("rank", span->rank.value);
+    number("device", span->device);
+  }
+
+  void operation(const OperationRecord& record, const Process* process) {
+    text("function", to_string(record.function));
+    text("communicator", communicator_name(record.communicator, process));
+    number("sequence", record.sequence);
+    number("ranks", record.members);
+    number("bytes", record.bytes);
+    rate("bus_bandwidth_gbps", record.bus_bandwidth_gbps);
+  }
+
+  std::vector<SliceDetail> take() { return std::move(details_); }
+
+ private:
+  void moved(std::int64_t bytes, Nanos duration_ns) {
+    number("bytes", bytes);
+    if (duration_ns > 0) {
+      rate("bandwidth_gbps", static_cast<double>(bytes) / static_cast<double>(duration_ns));
+    }
+  }
+
+  static std::string communicator_name(CommunicatorId id, const Process* process) {
+    if (process != nullptr) {
+      for (const Communicator& communicator : process->facts.communicators) {
+        if (communicator.id == id && communicator.name != StringId{}) {
+          return process->facts.strings[communicator.name];
+        }
+      }
+    }
+    return id.value == 0 ? "" : fmt::format("{:016x}", id.value);
+  }
+
+  const StringTable* strings_;
+  std::vector<SliceDetail> details_;
+};
+
+}  // namespace
+
+std::vector<SliceDetail> details_of(const Slice& slice, const Overlay& overlay) {
+  DetailList list(slice.strings);
+  if (!slice.members.empty()) {
+    const MemberRecord& member = *slice.members.front();
+    list.number("wait_ns", member.transfer_start - slice.interval.start);
+    list.number("transfer_ns", slice.interval.end - member.transfer_start);
+    list.operation(overlay.operations()[member.operation], slice.process);
+    if (slice.members.size() > 1) {
+      list.number("operations_in_kernel", static_cast<std::int64_t>(slice.members.size()));
+    }
+  }
+  std::visit(list, slice.source);
+  return list.take();
+}
+
+std::vector<SliceDetail> details_of(const OperationRecord& operation, const Process* process) {
+  DetailList list(nullptr);
+  list.operation(operation, process);
+  return list.take();
+}
+
+}  // namespace dprof::report

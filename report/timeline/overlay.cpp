@@ -1,0 +1,314 @@
+#include "report/timeline/overlay.h"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+namespace dprof::report {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct KnotRecord {
+  StringId clock;
+  clocksync::ClockFit::Knot knot;
+  clocksync::Method method = clocksync::Method::kNone;
+};
+
+/// Writes operations as the analysis hands them over, and remembers only whose members they are.
+class OperationSpool {
+ public:
+  explicit OperationSpool(const fs::path& directory)
+      : directory_(directory),
+        operations_(directory / "operations"),
+        members_(directory / "members") {}
+
+  void add(const analysis::MatchedOperation& operation) {
+    operations_.append(OperationRecord{
+        .communicator = operation.communicator,
+        .sequence = operation.sequence,
+        .bytes = operation.bytes.value_or(kUnknown),
+        .bus_bandwidth_gbps = static_cast<float>(operation.bus_bandwidth_gbps.value_or(kUnknown)),
+        .first_member = member_count_,
+        .members = static_cast<std::uint32_t>(operation.participants.size()),
+        .function = operation.function});
+    for (const analysis::Participant& participant : operation.participants) {
+      members_.append(MemberRecord{.interval = participant.interval,
+                                   .transfer_start = participant.transfer_start,
+                                   .lane = participant.lane,
+                                   .operation = operation_count_,
+                                   .row = participant.row,
+                                   .is_mpi = participant.library == Library::kMpi});
+      by_row_.resize(std::max<std::size_t>(by_row_.size(), participant.row + 1));
+      by_row_[participant.row].push_back(member_count_++);
+    }
+    ++operation_count_;
+  }
+
+  /// Writes each row's members in order of start, and notes in `rows` where they are.
+  void finish(std::vector<RowRecord>& rows) {
+    operations_.close();
+    members_.close();
+    const MappedFile file(directory_ / "members");
+    const auto members = file.as<MemberRecord>();
+    RecordWriter out(directory_ / "members_by_row");
+    by_row_.resize(rows.size());
+    std::size_t written = 0;
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      // Sorting copies of the keys reads the scattered members once, not at every comparison.
+      std::vector<std::pair<AlignedTime, std::uint32_t>> keys;
+      for (const std::uint32_t index : by_row_[row]) {
+        const AlignedInterval interval = members[index].interval;
+        keys.emplace_back(interval.start, index);
+        rows[row].longest_member_ns = std::max(rows[row].longest_member_ns, interval.length());
+      }
+      std::sort(keys.begin(), keys.end());
+      for (const auto& key : keys) {
+        out.append(key.second);
+      }
+      rows[row].first_member = written;
+      rows[row].members = keys.size();
+      written += keys.size();
+    }
+    out.close();
+  }
+
+ private:
+  fs::path directory_;
+  RecordWriter operations_;
+  RecordWriter members_;
+  std::uint32_t operation_count_ = 0;
+  std::uint32_t member_count_ = 0;
+  std::vector<std::vector<std::uint32_t>> by_row_;
+};
+
+/// The extent, followed by the stretches that `Overlay::chosen` gives.
+std::vector<AlignedInterval> stretches_of(const analysis::Result& result, bool filtered) {
+  if (!filtered) {
+    return {result.extent, {result.extent.start, result.extent.end + 1}};
+  }
+  std::vector<AlignedInterval> stretches{result.extent};
+  for (const analysis::Iteration& iteration : result.iterations) {
+    AlignedInterval stretch = iteration.interval;
+    for (const analysis::RowIteration& row : iteration.rows) {
+      stretch.start = std::min(stretch.start, row.window.start);
+    }
+    if (stretches.size() > 1 && stretch.start <= stretches.back().end) {
+      stretches.back().end = std::max(stretches.back().end, stretch.end);
+    } else {
+      stretches.push_back(stretch);
+    }
+  }
+  return stretches;
+}
+
+void write_spans(const analysis::Result& result, const fs::path& directory,
+                 std::vector<RowRecord>& rows, StringTable& texts) {
+  for (const analysis::Iteration& iteration : result.iterations) {
+    for (const analysis::RowIteration& row : iteration.rows) {
+      ++rows[row.row].windows;
+    }
+  }
+  std::vector<std::size_t> next_window;
+  std::size_t window_count = 0;
+  for (RowRecord& row : rows) {
+    row.first_window = window_count;
+    next_window.push_back(window_count);
+    window_count += row.windows;
+  }
+
+  std::vector<SpanRecord> windows(window_count);
+  RecordWriter iterations(directory / "iterations");
+  RecordWriter path(directory / "path");
+  for (const analysis::Iteration& iteration : result.iterations) {
+    const StringId name = texts.intern(iteration.name);
+    iterations.append(SpanRecord{iteration.interval, name, iteration.index});
+    for (const analysis::RowIteration& row : iteration.rows) {
+      windows[next_window[row.row]++] = {row.window, name, iteration.index, rows[row.row].rank,
+                                         rows[row.row].device};
+    }
+    for (const analysis::PathSegment& segment : iteration.critical_path) {
+      path.append(SpanRecord{segment.interval, texts.intern(segment.name), iteration.index,
+                             segment.rank, segment.device.value_or(kUnknown), segment.kind});
+    }
+  }
+  iterations.close();
+  path.close();
+  write_records(directory / "windows", windows);
+}
+
+void write_clocks(const Run& run, const clocksync::ClockModel& clocks, const fs::path& directory,
+                  StringTable& texts) {
+  std::set<std::string> names;
+  for (const Process& process : run.processes) {
+    names.insert(process.clock);
+  }
+  std::vector<KnotRecord> knots;
+  for (const std::string& name : names) {
+    for (const auto& knot : clocks[name].knots()) {
+      knots.push_back({texts.intern(name), knot, clocks[name].method()});
+    }
+  }
+  write_records(directory / "clocks", knots);
+}
+
+clocksync::ClockModel read_clocks(const fs::path& directory, const StringTable& texts) {
+  const MappedFile file(directory / "clocks");
+  const auto records = file.as<KnotRecord>();
+  clocksync::ClockModel clocks;
+  std::vector<clocksync::ClockFit::Knot> knots;
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    knots.push_back(records[i].knot);
+    if (i + 1 == records.size() || records[i + 1].clock != records[i].clock) {
+      clocks.set(texts[records[i].clock], {records[i].method, knots, std::nullopt});
+      knots.clear();
+    }
+  }
+  return clocks;
+}
+
+void write_texts(const StringTable& texts, const fs::path& directory) {
+  RecordWriter out(directory / "texts");
+  for (const auto& [id, text] : texts) {
+    out.append(text.size());
+    out.append(std::span<const char>(text));
+  }
+  out.close();
+}
+
+StringTable read_texts(const fs::path& directory) {
+  const MappedFile file(directory / "texts");
+  std::string_view rest(file.as<char>().data(), file.as<char>().size());
+  StringTable texts;
+  for (std::size_t size = 0; rest.size() >= sizeof size;) {
+    std::memcpy(&size, rest.data(), sizeof size);
+    const std::string_view text = rest.substr(sizeof size, size);
+    texts.intern(text);
+    rest.remove_prefix(sizeof size + text.size());
+  }
+  return texts;
+}
+
+/// `spans` follow one another without overlap.
+std::span<const SpanRecord> spans_touching(std::span<const SpanRecord> spans,
+                                           AlignedInterval within) {
+  const auto first = std::partition_point(spans.begin(), spans.end(), [&](const SpanRecord& span) {
+    return span.interval.end <= within.start;
+  });
+  const auto last = std::partition_point(
+      first, spans.end(), [&](const SpanRecord& span) { return span.interval.start < within.end; });
+  return {first, last};
+}
+
+}  // namespace
+
+analysis::Analysis write_overlay(const Run& run, analysis::Options options,
+                                 const fs::path& directory) {
+  OperationSpool spool(directory);
+  options.on_operation = [&](const analysis::MatchedOperation& operation) { spool.add(operation); };
+  analysis::Analysis analysis = analysis::analyse(run, options);
+
+  std::vector<RowRecord> rows;
+  rows.reserve(analysis.result.rows.size());
+  for (const analysis::Row& row : analysis.result.rows) {
+    rows.push_back({row.rank, row.device.value_or(kUnknown), row.overlap_is_upper_bound});
+  }
+  StringTable texts;
+  spool.finish(rows);
+  write_spans(analysis.result, directory, rows, texts);
+  write_clocks(run, analysis.clocks, directory, texts);
+  write_texts(texts, directory);
+  write_records(directory / "rows", rows);
+  write_records(directory / "stretches",
+                stretches_of(analysis.result, !options.iterations.is_everything()));
+  return analysis;
+}
+
+Overlay::Overlay(const fs::path& directory)
+    : stretches_(directory / "stretches"),
+      rows_(directory / "rows"),
+      iterations_(directory / "iterations"),
+      windows_(directory / "windows"),
+      path_(directory / "path"),
+      operations_(directory / "operations"),
+      members_(directory / "members"),
+      members_by_row_(directory / "members_by_row"),
+      texts_(read_texts(directory)),
+      clocks_(read_clocks(directory, texts_)) {}
+
+std::optional<analysis::RowIndex> Overlay::find_row(Rank rank, DeviceIndex device) const {
+  const auto all = rows();
+  auto row = std::partition_point(all.begin(), all.end(),
+                                  [&](const RowRecord& other) { return other.rank < rank; });
+  for (; row != all.end() && row->rank == rank; ++row) {
+    if (row->device == device) {
+      return row - all.begin();
+    }
+  }
+  return std::nullopt;
+}
+
+std::span<const SpanRecord> Overlay::iterations(AlignedInterval within) const {
+  return spans_touching(iterations_.as<SpanRecord>(), within);
+}
+
+std::span<const SpanRecord> Overlay::windows(analysis::RowIndex row, AlignedInterval within) const {
+  const RowRecord& record = rows()[row];
+  return spans_touching(windows_.as<SpanRecord>().subspan(record.first_window, record.windows),
+                        within);
+}
+
+std::span<const SpanRecord> Overlay::critical_path(AlignedInterval within) const {
+  return spans_touching(path_.as<SpanRecord>(), within);
+}
+
+std::span<const std::uint32_t> Overlay::members_from(analysis::RowIndex row,
+                                                     AlignedTime start) const {
+  const RowRecord& record = rows()[row];
+  const auto all = members_.as<MemberRecord>();
+  const auto own = members_by_row_.as<std::uint32_t>().subspan(record.first_member, record.members);
+  const auto first = std::partition_point(
+      own.begin(), own.end(), [&](std::uint32_t i) { return all[i].interval.start < start; });
+  return {first, own.end()};
+}
+
+std::vector<const MemberRecord*> Overlay::members(analysis::RowIndex row,
+                                                  AlignedInterval within) const {
+  const AlignedTime earliest = std::max(within.start, extent().start);
+  std::vector<const MemberRecord*> found;
+  for (const std::uint32_t index : members_from(row, earliest - rows()[row].longest_member_ns)) {
+    const MemberRecord& member = members_.as<MemberRecord>()[index];
+    if (member.interval.start >= within.end) {
+      break;
+    }
+    if (touches(member.interval, within)) {
+      found.push_back(&member);
+    }
+  }
+  return found;
+}
+
+const MemberRecord* Overlay::member_in_kernel(analysis::RowIndex row, StreamId stream,
+                                              AlignedTime start,
+                                              std::vector<const MemberRecord*>* all) const {
+  const MemberRecord* first = nullptr;
+  for (const std::uint32_t index : members_from(row, start)) {
+    const MemberRecord& member = members_.as<MemberRecord>()[index];
+    if (member.interval.start != start) {
+      break;
+    }
+    if (member.lane == stream && !member.is_mpi) {
+      first = first == nullptr ? &member : first;
+      if (all != nullptr) {
+        all->push_back(&member);
+      }
+    }
+  }
+  return first;
+}
+
+std::span<const MemberRecord> Overlay::members_of(const OperationRecord& operation) const {
+  return members_.as<MemberRecord>().subspan(operation.first_member, operation.members);
+}
+
+}  // namespace dprof::report
