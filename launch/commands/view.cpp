@@ -1,0 +1,83 @@
+// dprof view: the viewer, served on loopback.
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+
+#include "launch/cli/inputs.h"
+#include "report/web/server.h"
+
+namespace dprof::launch {
+namespace {
+
+/// Every option that can change the analysis.
+std::string view_settings(const Arguments& arguments) {
+  std::string settings;
+  for (const auto& [option, values] : arguments.given) {
+    for (const std::string& value : values) {
+      settings += option == "port" ? "" : fmt::format("--{}={}\n", option, value);
+    }
+  }
+  return settings;
+}
+
+void announce_viewer(const report::ViewerAddress& address) {
+  fmt::print("{}\n", address.url);
+  std::fflush(stdout);
+  fmt::print(stderr, "dprof: open that address in a browser; Ctrl-C stops the viewer\n");
+  std::array<char, 256> host{};
+  if (std::getenv("SSH_CONNECTION") != nullptr &&
+      ::gethostname(host.data(), host.size() - 1) == 0) {
+    fmt::print(stderr, "dprof: on your own machine, first run: ssh -N -L {0}:127.0.0.1:{0} {1}\n",
+               address.port, printable(host.data()));
+  }
+}
+
+int serve_view(const Arguments& arguments) {
+  const auto port = static_cast<int>(arguments.integer("port", 0, 65535));
+  const analysis::Options options = analysis_options(arguments);
+  auto run = std::make_shared<const Run>(open_inputs(arguments.operands, arguments));
+  const auto say_analysing = [events = static_cast<std::int64_t>(run->event_count())] {
+    fmt::print(stderr, "dprof: analysing {} events\n", format_count(events));
+  };
+
+  // Imported files are read afresh each time and never grow, so they have no cache or follower.
+  const std::vector<std::filesystem::path> paths(arguments.operands.begin(),
+                                                 arguments.operands.end());
+  const bool is_recorded = is_run_directory(paths.front());
+  auto analysed = is_recorded ? report::AnalysedRun::open(std::move(run), options,
+                                                          view_settings(arguments), say_analysing)
+                              : report::AnalysedRun::analyse(std::move(run), options);
+  report::FollowedRun followed(std::move(analysed), options,
+                               is_recorded ? std::make_unique<RunFollower>(paths) : nullptr);
+  // A browser may hang up in the middle of an answer.
+  std::signal(SIGPIPE, SIG_IGN);
+  report::serve_viewer(followed, port, announce_viewer);
+  return 0;
+}
+
+}  // namespace
+
+Command view_command() {
+  return {
+      .name = "view",
+      .summary = "Explore a run in the browser",
+      .description =
+          "Serves the overview and the timeline of all ranks on this machine's loopback address, "
+          "and prints the address to open, which holds a random token. Detail is fetched as you "
+          "zoom, and a job that is still running is followed. The analysis of a run directory is "
+          "kept in ~/.cache/dprof, so the second visit opens at once.",
+      .operands = input_operands(),
+      .options = with_analysis_options(
+          {{"--port", "PORT", "The port to listen on; 0 takes any free one", {}, "0"}}),
+      .examples = {{"dprof view train.dprof", "Look at a finished or a running job"},
+                   {"dprof view train.dprof --port 8400",
+                    "On a cluster; reach it with ssh -L 8400:127.0.0.1:8400 HOST"}},
+      .run = serve_view,
+  };
+}
+
+}  // namespace dprof::launch

@@ -1,0 +1,148 @@
+#include "report/web/analysed_run.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "report/web/overview.h"
+#include "report/web/page.h"
+#include "trace/errors.h"
+
+namespace dprof::report {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Home folders on clusters are small, and an entry takes about half the size of its run.
+constexpr std::size_t kMostCachedRuns = 8;
+constexpr std::uintmax_t kMostCachedBytes = std::uintmax_t{2} << 30;
+
+analysis::Result write_analysis(const Run& run, const analysis::Options& options,
+                                const fs::path& directory) {
+  analysis::Analysis analysis = write_overlay(run, options, directory);
+  const Timeline timeline(run, Overlay(directory), options);
+  write_activity(timeline, directory);
+  write_records(directory / "overview",
+                gzip(overview_json(run, analysis, timeline, options), Effort::kSmall));
+  return std::move(analysis.result);
+}
+
+/// "" if the user has none.
+fs::path cache_folder() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  if (cache != nullptr && *cache == '/') {
+    return fs::path(cache) / "dprof" / "views";
+  }
+  return home != nullptr && *home == '/' ? fs::path(home) / ".cache/dprof/views" : fs::path();
+}
+
+/// Changes with the run's contents, with the settings, and with the program, whose records these
+/// are.
+std::string cache_key(const Run& run, std::string_view settings) {
+  std::error_code unknown;
+  std::string text =
+      fmt::format("{} {} {}", settings, run.name,
+                  fs::last_write_time("/proc/self/exe", unknown).time_since_epoch().count());
+  for (const Process& process : run.processes) {
+    text += fmt::format("\n{} {} {} {}", process.id.value, process.ending.has_value(),
+                        process.facts.probes.size(), process.facts.summaries.size());
+    for (const auto& block : process.blocks) {
+      text += fmt::format(" {}:{}:{}", block->first().ns, block->last().ns, block->events());
+    }
+  }
+  for (const auto& [counter, count] : run.quality) {
+    text += fmt::format("\n{} {}", counter, count);
+  }
+  return fmt::format("{:016x}", string_id(text).value);
+}
+
+/// Keeps the entries that were used last. One that is in use stays readable through its mappings.
+void trim_cache(const fs::path& folder) {
+  std::vector<std::pair<fs::file_time_type, fs::path>> entries;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    entries.emplace_back(entry.last_write_time(), entry.path());
+  }
+  std::sort(entries.rbegin(), entries.rend());
+  std::uintmax_t bytes = 0;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    for (const fs::directory_entry& file : fs::directory_iterator(entries[i].second)) {
+      bytes += file.file_size();
+    }
+    if (i >= kMostCachedRuns || (i > 0 && bytes > kMostCachedBytes)) {
+      fs::remove_all(entries[i].second);
+    }
+  }
+}
+
+/// Copies an analysis into the cache. A cache that is full or read-only only makes dprof slower.
+void keep(const fs::path& analysis, const fs::path& entry) {
+  try {
+    fs::create_directories(entry.parent_path());
+    const ScratchDirectory staging(entry.parent_path());
+    fs::copy(analysis, staging.path());
+    fs::remove_all(entry);
+    fs::rename(staging.path(), entry);
+    trim_cache(entry.parent_path());
+  } catch (const std::runtime_error&) {
+    return;
+  }
+}
+
+/// Null if the entry is absent or incomplete.
+std::shared_ptr<const AnalysedRun> load(const std::shared_ptr<const Run>& run,
+                                        const analysis::Options& options, const fs::path& entry) {
+  try {
+    auto analysed = std::make_shared<const AnalysedRun>(run, options, entry);
+    std::error_code read_only;
+    fs::last_write_time(entry, fs::file_time_type::clock::now(), read_only);
+    return analysed;
+  } catch (const InputError&) {
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const AnalysedRun> AnalysedRun::analyse(std::shared_ptr<const Run> run,
+                                                        const analysis::Options& options,
+                                                        analysis::Result* result) {
+  const ScratchDirectory scratch;
+  analysis::Result own = write_analysis(*run, options, scratch.path());
+  if (result != nullptr) {
+    *result = std::move(own);
+  }
+  return std::make_shared<const AnalysedRun>(std::move(run), options, scratch.path());
+}
+
+std::shared_ptr<const AnalysedRun> AnalysedRun::open(std::shared_ptr<const Run> run,
+                                                     const analysis::Options& options,
+                                                     std::string_view settings,
+                                                     const std::function<void()>& on_miss) {
+  const fs::path folder = cache_folder();
+  const fs::path entry = folder / cache_key(*run, settings);
+  if (auto cached = folder.empty() ? nullptr : load(run, options, entry)) {
+    return cached;
+  }
+  on_miss();
+  const ScratchDirectory scratch;
+  write_analysis(*run, options, scratch.path());
+  if (!folder.empty()) {
+    keep(scratch.path(), entry);
+  }
+  return std::make_shared<const AnalysedRun>(std::move(run), options, scratch.path());
+}
+
+AnalysedRun::AnalysedRun(std::shared_ptr<const Run> run, const analysis::Options& options,
+                         const fs::path& directory)
+    : run_(std::move(run)),
+      timeline_(*run_, Overlay(directory), options),
+      activity_(directory),
+      overview_(directory / "overview") {}
+
+std::string_view AnalysedRun::overview() const {
+  return {overview_.as<char>().data(), overview_.as<char>().size()};
+}
+
+}  // namespace dprof::report

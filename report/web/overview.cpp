@@ -1,0 +1,262 @@
+#include "report/web/overview.h"
+
+#include <algorithm>
+#include <set>
+#include <sstream>
+
+#include "analysis/stats/gpu_summaries.h"
+#include "report/formats.h"
+#include "trace/names.h"
+#include "trace/optional_json.h"
+#include "trace/quality.h"
+
+namespace dprof::report {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// These keep the overview of any run within a few megabytes.
+constexpr std::size_t kMostIterations = 1'500;
+constexpr std::size_t kMostHeatCells = 200'000;
+constexpr std::size_t kMostListed = 2'000;
+constexpr std::size_t kMostPhases = 12;
+/// More would not fit the chart, and the culprits are among the first few.
+constexpr std::size_t kMostAwaited = 12;
+/// Past this, the timeline opens on a few iterations, since all of them would be a blur.
+constexpr std::size_t kMostIterationsAtHome = 12;
+
+/// The slowest of every `stride` iterations.
+std::vector<const analysis::Iteration*> slowest_of_each(const analysis::Result& result,
+                                                        std::size_t stride) {
+  std::vector<const analysis::Iteration*> shown;
+  for (std::size_t i = 0; i < result.iterations.size(); ++i) {
+    const analysis::Iteration& iteration = result.iterations[i];
+    if (i % stride == 0) {
+      shown.push_back(&iteration);
+    } else if (iteration.interval.length() > shown.back()->interval.length()) {
+      shown.back() = &iteration;
+    }
+  }
+  return shown;
+}
+
+/// Keeps the items with the largest `weight`, and notes under `name` how many were left out.
+template <class Item, class Weight>
+void keep_largest(std::vector<Item>& items, Weight weight, const char* name, Json& omitted) {
+  if (items.size() > kMostListed) {
+    omitted[name] = items.size() - kMostListed;
+    std::ranges::stable_sort(items, std::greater(), weight);
+    items.resize(kMostListed);
+  }
+}
+
+/// The report without the parts that the overview carries in a denser form.
+Json trimmed_report(const analysis::Result& result,
+                    const std::vector<const analysis::Iteration*>& shown, Json& omitted) {
+  analysis::Result brief{.name = result.name,
+                         .extent = result.extent,
+                         .iteration_source = result.iteration_source,
+                         .median_iteration_ns = result.median_iteration_ns,
+                         .typical = result.typical,
+                         .rows = result.rows,
+                         .clocks = result.clocks,
+                         .collectives = result.collectives,
+                         .operations = result.operations,
+                         .fabric = result.fabric,
+                         .findings = result.findings,
+                         .what_ifs = result.what_ifs,
+                         .quality = result.quality};
+  for (const analysis::Iteration* iteration : shown) {
+    const auto phases =
+        std::span(iteration->phases).first(std::min(iteration->phases.size(), kMostPhases));
+    brief.iterations.push_back({.index = iteration->index,
+                                .name = iteration->name,
+                                .interval = iteration->interval,
+                                .mean = iteration->mean,
+                                .phases = {phases.begin(), phases.end()}});
+  }
+  for (analysis::Finding& finding : brief.findings) {
+    finding.iterations.clear();
+  }
+  keep_largest(brief.operations, &analysis::OperationSummary::count, "operations", omitted);
+  keep_largest(brief.fabric.links, &analysis::LinkSummary::tx_bytes, "links", omitted);
+  keep_largest(brief.fabric.gpus, &analysis::GpuSummary::throttled_pct, "gpus", omitted);
+  keep_largest(brief.fabric.traffic, &analysis::PeerTraffic::peer_wait_ns, "traffic", omitted);
+
+  std::stringstream text;
+  write_json(brief, text);
+  Json report = Json::parse(text);
+  for (std::size_t i = 0; i < result.findings.size(); ++i) {
+    report["findings"][i]["iteration_list"] = format_numbers(result.findings[i].iterations, 4);
+  }
+  return report;
+}
+
+/// For each figure, a value for each row in each iteration.
+Json heat_json(const std::vector<const analysis::Iteration*>& shown, std::size_t rows) {
+  const auto matrix = [&](auto analysis::Figures::*figure) {
+    Json::array_t columns;
+    for (const analysis::Iteration* iteration : shown) {
+      Json::array_t column(rows);
+      for (const analysis::RowIteration& part : iteration->rows) {
+        column[part.row] = part.figures.*figure;
+      }
+      columns.emplace_back(std::move(column));
+    }
+    return columns;
+  };
+  Json heat;
+  heat["span_ns"] = matrix(&analysis::Figures::span_ns);
+  heat["wait_ns"] = matrix(&analysis::Figures::wait_ns);
+  heat["exposed_comm_ns"] = matrix(&analysis::Figures::exposed_comm_ns);
+  heat["overlap_pct"] = matrix(&analysis::Figures::overlap_pct);
+  return heat;
+}
+
+/// The rows that were waited for longest, each with every row's waiting for it.
+Json awaited_json(const analysis::Result& result) {
+  std::vector<std::pair<Nanos, analysis::RowIndex>> totals(result.rows.size());
+  for (const analysis::WaitEdge& edge : result.waits) {
+    totals[edge.awaited] = {totals[edge.awaited].first + edge.wait_ns, edge.awaited};
+  }
+  std::erase_if(totals, [](const auto& total) { return total.first == 0; });
+  std::ranges::sort(totals, std::greater());
+  totals.resize(std::min(totals.size(), kMostAwaited));
+  Json awaited = Json::array();
+  for (const auto& [total_ns, row] : totals) {
+    std::vector<Nanos> waiters(result.rows.size());
+    for (const analysis::WaitEdge& edge : result.waits) {
+      waiters[edge.waiter] += edge.awaited == row ? edge.wait_ns : 0;
+    }
+    awaited.push_back({{"row", row}, {"total_ns", total_ns}, {"waiters_ns", waiters}});
+  }
+  return awaited;
+}
+
+Json group_json(const Group& group, const analysis::Result& result) {
+  std::set<std::string_view> sections;
+  for (const analysis::RowIndex row : group.rows) {
+    sections.insert(to_string(Section::kCpu));
+    if (result.rows[row].device) {
+      sections.insert(to_string(Section::kGpu));
+    }
+    if (!result.fabric.traffic.empty()) {
+      sections.insert(to_string(Section::kNetwork));
+    }
+  }
+  for (const Process* process : group.processes) {
+    for (const Port& port : process->facts.ports) {
+      if (group.kind == GroupKind::kHost) {
+        sections.insert(to_string(section_of(port.kind)));
+      }
+    }
+  }
+  constexpr std::array kKinds{"job", "rank", "host"};
+  return {{"kind", kKinds.at(static_cast<std::size_t>(group.kind))},
+          {"name", group.name},
+          {"host", group.host},
+          {"rank", group.rank.value},
+          {"rows", group.rows},
+          {"sections", sections}};
+}
+
+/// What the timeline shows first: the iterations, without the job's start-up, or the last of them.
+Json home_json(const analysis::Result& result) {
+  AlignedInterval home = result.extent;
+  if (!result.iterations.empty()) {
+    const auto last = std::span(result.iterations)
+                          .last(std::min(result.iterations.size(), kMostIterationsAtHome));
+    const Nanos margin_ns = (last.back().interval.end - last.front().interval.start) / 50;
+    home = {std::max(home.start, last.front().interval.start - margin_ns),
+            std::min(home.end, last.back().interval.end + margin_ns)};
+  }
+  return {{"start", home.start - result.extent.start},
+          {"end", std::max(home.end, home.start + kMicrosecond) - result.extent.start}};
+}
+
+Json kernels_json(const analysis::stats::Selection& selection, Json& omitted) {
+  constexpr std::size_t kLongestName = 600;
+  auto kernels = analysis::stats::summarise_kernels(selection);
+  keep_largest(
+      kernels, [](const auto& kernel) { return kernel.duration_ns.total; }, "kernels", omitted);
+  Json rows = Json::array();
+  for (const auto& [name, duration_ns, launch, occupancy] : kernels) {
+    rows.push_back({{"name", short_kernel_name(name).substr(0, kLongestName)},
+                    {"name_in_full", name.substr(0, kLongestName)},
+                    {"total_ns", duration_ns.total},
+                    {"count", duration_ns.count},
+                    {"median_ns", duration_ns.median},
+                    {"max_ns", duration_ns.highest},
+                    {"registers", launch.block_x != 0 ? Json(launch.registers) : Json()},
+                    {"occupancy_pct", occupancy ? Json(occupancy->pct) : Json()},
+                    {"occupancy_limit", occupancy ? to_string(occupancy->limit) : ""}});
+  }
+  return rows;
+}
+
+Json copies_json(const analysis::stats::Selection& selection) {
+  const auto known = [](MemoryKind kind) {
+    return kind == MemoryKind::kUnknown ? "" : to_string(kind);
+  };
+  Json rows = Json::array();
+  for (const analysis::stats::CopySummary& copies : analysis::stats::summarise_copies(selection)) {
+    rows.push_back({{"name", to_string(copies.kind)},
+                    {"source", known(copies.source)},
+                    {"destination", known(copies.destination)},
+                    {"total_ns", copies.duration_ns.total},
+                    {"count", copies.duration_ns.count},
+                    {"bytes", copies.bytes.count > 0 ? Json(copies.bytes.total) : Json()},
+                    {"bandwidth_gbps", copies.bandwidth_gbps},
+                    {"peak_pct", copies.peak_pct}});
+  }
+  return rows;
+}
+
+Json counters_json(const analysis::Quality& quality) {
+  Json counters = Json::array();
+  for (const auto& [name, count] : quality.counters) {
+    const QualityCounter* known = find_quality_counter(name);
+    const QualityCounter counter = known != nullptr ? *known : QualityCounter{name, name, "", true};
+    counters.push_back({{"count", count},
+                        {"meaning", counter.meaning},
+                        {"remedy", counter.remedy},
+                        {"warns", counter.warns}});
+  }
+  return counters;
+}
+
+}  // namespace
+
+std::string overview_json(const Run& run, const analysis::Analysis& analysis,
+                          const Timeline& timeline, const analysis::Options& options) {
+  const analysis::Result& result = analysis.result;
+  const std::size_t most_columns = std::clamp<std::size_t>(
+      kMostHeatCells / std::max<std::size_t>(result.rows.size(), 1), 1, kMostIterations);
+  const std::size_t stride =
+      std::max<std::size_t>(1, (result.iterations.size() + most_columns - 1) / most_columns);
+  const std::vector<const analysis::Iteration*> shown = slowest_of_each(result, stride);
+
+  Json omitted = Json::object();
+  Json overview;
+  overview["report"] = trimmed_report(result, shown, omitted);
+  overview["duration_ns"] = result.extent.length();
+  overview["home"] = home_json(result);
+  overview["iteration_count"] = result.iterations.size();
+  overview["iteration_stride"] = stride;
+  overview["heat"] = heat_json(shown, result.rows.size());
+  overview["awaited"] = awaited_json(result);
+  overview["counters"] = counters_json(result.quality);
+  for (const Group& group : timeline.groups()) {
+    overview["groups"].push_back(group_json(group, result));
+  }
+  analysis::stats::Selection selection(run, options.ranks);
+  if (!options.iterations.is_everything()) {
+    selection.limit_to_iterations(analysis);
+  }
+  overview["kernels"] = kernels_json(selection, omitted);
+  overview["copies"] = copies_json(selection);
+  overview["omitted"] = omitted;
+  return overview.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace dprof::report

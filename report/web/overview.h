@@ -1,0 +1,14 @@
+// The JSON that the page opens with. Its size is bounded whatever the run's, and `page/types.js`
+// describes it.
+#pragma once
+
+#include <string>
+
+#include "report/timeline/timeline.h"
+
+namespace dprof::report {
+
+std::string overview_json(const Run& run, const analysis::Analysis& analysis,
+                          const Timeline& timeline, const analysis::Options& options);
+
+}  // namespace dprof::report

@@ -1,0 +1,89 @@
+// The top of the overview: the run's main figures, and what to do about them.
+
+import { element } from "../dom.js";
+import { counted, duration, label, numberList, percent } from "../format.js";
+import { card, nothing } from "./chart.js";
+
+/** @import {Context} from "./chart.js" */
+/** @import {Finding} from "../types.js" */
+
+const KIND_NAMES = new Map([["exposed_comm", "Exposed communication"]]);
+const STOPPING_KINDS = ["hang", "mismatch"];
+
+/** @param {Context} context */
+export function keyFigures({ overview: { report } }) {
+  const { typical, median_iteration_ns: step } = report;
+  const mean = step === null ? "mean of the ranks" : "a rank, in a mean step";
+  const isBound = report.ranks.some((row) => row.overlap_is_upper_bound);
+  return element("div", "figures", ...[
+    ["", "Step time", duration(step), step === null ? "no iterations found" : "median"],
+    ["compute", "Compute", duration(typical.compute_ns), mean],
+    ["transfer", "Exposed communication", duration(typical.exposed_comm_ns),
+      `of ${duration(typical.comm_ns)} in all`],
+    ["waiting", "Waiting for other ranks", duration(typical.wait_ns),
+      `against ${duration(typical.transfer_ns)} of transfer`],
+    ["overlap", "Overlap", percent(typical.overlap_pct), isBound ? "at most, from MPI calls" : "of communication is hidden"],
+  ].map(([colour, name, value, remark]) => element("div", "figure",
+    element("span", "name", colour && element("i", `swatch ${colour}`), name),
+    element("strong", "", value),
+    element("small", "", remark))));
+}
+
+/**
+ * @param {number | null} ns
+ * @param {number | null} pct
+ */
+function gain(ns, pct) {
+  if (ns === null) {
+    return element("div", "gain", element("small", "", "gain not known"));
+  }
+  const bar = element("i", "");
+  bar.style.width = `${Math.min(pct ?? 0, 100)}%`;
+  return element("div", "gain", element("strong", "", percent(pct)),
+    element("small", "", `${duration(ns)} to gain`), element("span", "meter", bar));
+}
+
+/**
+ * @param {Finding} finding
+ * @param {number} index
+ * @param {Context} context
+ */
+function findingItem(finding, index, { overview, visit }) {
+  const { kind, ranks, cause, iteration_list: iterations, example_start_ns: start, example_end_ns: end } = finding;
+  const stops = STOPPING_KINDS.includes(kind);
+  const everyone = ranks.length === overview.groups.filter((group) => group.kind === "rank").length;
+  const tags = [
+    ranks.length > 0 && (everyone ? "all ranks" : `${ranks.length > 1 ? "ranks" : "rank"} ${numberList(ranks, 4)}`),
+    cause,
+    iterations && `${/[-,]/.test(iterations) ? "iterations" : "iteration"} ${iterations}`,
+  ];
+  const evidence = finding.evidence.length > 0 && element("details", index === 0 ? { open: "open" } : {},
+    element("summary", "", "Evidence"), element("ul", "", ...finding.evidence.map((text) => element("li", "", text))));
+  const item = element("article", stops ? "finding stopping" : "finding",
+    stops ? element("div", "gain", element("strong", "", "!")) : gain(finding.gain_ns, finding.gain_pct),
+    element("div", "",
+      element("h3", "", KIND_NAMES.get(kind) ?? label(kind), ...tags.map((tag) => tag && element("span", "tag", tag))),
+      element("p", "message", finding.message),
+      element("p", "advice", finding.advice),
+      evidence),
+    element("button", { type: "button" }, "Show in timeline"));
+  item.addEventListener("click", (event) => {
+    const isReading = event.target instanceof Element && event.target.closest("details");
+    if (!isReading && (event.target instanceof HTMLButtonElement || getSelection()?.type !== "Range")) {
+      const range = start === null || end === null ? undefined : { start, end };
+      visit({ range, rank: everyone ? undefined : ranks[0], finding: index });
+    }
+  });
+  return item;
+}
+
+/** @param {Context} context */
+export function findingsCard(context) {
+  const { findings, what_ifs: answers } = context.overview.report;
+  const remark = findings.length > 1 && `${counted(findings.length, "finding")}; their gains do not add up`;
+  return card("findings", "Findings", element("span", "aside", remark),
+    findings.length === 0 && nothing("Nothing stands out: no rank, link or habit costs a notable share of this run."),
+    ...findings.map((finding, index) => findingItem(finding, index, context)),
+    ...answers.map(({ question, gain_ns, gain_pct }) => element("article", "finding answer",
+      gain(gain_ns, gain_pct), element("div", "", element("h3", "", "What if"), element("p", "message", question)))));
+}

@@ -1,0 +1,152 @@
+// One figure for every rank in every iteration.
+
+import { box, clamp, write } from "../canvas.js";
+import { button, element } from "../dom.js";
+import { byKey, rowName } from "../format.js";
+import { heat } from "../theme.js";
+import { NO_ITERATIONS, card, columnAxis, iterationName, note, nothing, part, stretchOf } from "./chart.js";
+
+/** @import {Context, Drawing} from "./chart.js" */
+/** @import {Figure, Overview} from "../types.js" */
+
+const METRICS = new Map([
+  ["wait_ns", "Waiting"],
+  ["span_ns", "Step time"],
+  ["exposed_comm_ns", "Exposed communication"],
+  ["overlap_pct", "Overlap"],
+]);
+const MOST_BANDS = 86;
+const LEFT = 84;
+const BOTTOM = 48;
+/** The scale spans at least this share of its top, so that mere jitter does not look alarming. */
+const LEAST_SPREAD = 0.3;
+
+/**
+ * Where rows must share a band, each cell shows the row that is least like the iteration's others.
+ * @param {Figure[]} column
+ * @param {number} rowsPerBand
+ * @returns {number[]} A row for each band.
+ */
+function mostUnusual(column, rowsPerBand) {
+  const sorted = Float64Array.from(column.filter((value) => value !== null)).sort();
+  const usual = sorted[sorted.length >> 1];
+  /** @param {number} row */
+  const oddness = (row) => (column[row] === null ? -1 : Math.abs(column[row] - usual));
+  /** @type {number[]} */
+  const picks = [];
+  for (let row = 0; row < column.length; row++) {
+    const band = Math.floor(row / rowsPerBand);
+    if (picks[band] === undefined || oddness(row) > oddness(picks[band])) {
+      picks[band] = row;
+    }
+  }
+  return picks;
+}
+
+/**
+ * The ends of the colour scale; null if nothing was measured.
+ * @param {Figure[][]} columns
+ */
+function scaleOf(columns) {
+  const values = columns.flat().filter((value) => value !== null);
+  const high = values.reduce((a, b) => Math.max(a, b), 0);
+  const low = values.reduce((a, b) => Math.min(a, b), high);
+  const missing = Math.max(0, LEAST_SPREAD * high - (high - low));
+  return values.length === 0 ? null : { low: low - missing / 3, high: high + (2 * missing) / 3 };
+}
+
+/**
+ * @param {import("../canvas.js").Pen} pen
+ * @param {string} metric
+ * @param {{low: number, high: number}} scale
+ * @param {number} right
+ * @param {number} y
+ */
+function drawScale(pen, metric, { low, high }, right, y) {
+  const WIDTH = 140;
+  const left = right - WIDTH - pen.measureText(byKey(metric, high)).width - 8;
+  for (let x = 0; x < WIDTH; x++) {
+    pen.fillStyle = heat(x / WIDTH);
+    pen.fillRect(Math.round(left) + x, y - 4, 1, 8);
+  }
+  write(pen, byKey(metric, low), left - 8, y, { align: "right" });
+  write(pen, byKey(metric, high), right, y, { align: "right" });
+}
+
+/**
+ * @param {Overview} overview
+ * @param {string} metric
+ * @param {number} rowsPerBand
+ * @param {number} height
+ * @returns {Drawing}
+ */
+function heatDrawing(overview, metric, rowsPerBand, height) {
+  const { iterations, ranks } = overview.report;
+  const columns = overview.heat[metric];
+  const picks = columns.map((column) => mostUnusual(column, rowsPerBand));
+  const scale = scaleOf(columns);
+  const bands = picks[0].length;
+  return (pen, width) => {
+    const frame = { left: LEFT, top: 0, width: width - LEFT, height: height - BOTTOM };
+    if (!scale) {
+      write(pen, "This figure was not measured in any iteration.", width / 2, height / 2, { align: "center" });
+      return () => undefined;
+    }
+    for (const [i, column] of columns.entries()) {
+      const [x, cellWidth] = part(frame.left, frame.width, columns.length, i);
+      for (const [band, row] of picks[i].entries()) {
+        const [y, cellHeight] = part(0, frame.height, bands, band);
+        const value = column[row];
+        if (value === null) {
+          box(pen, "line", x + cellWidth / 2 - 1, y + cellHeight / 2, 2, 1);
+        } else {
+          pen.fillStyle = heat((value - scale.low) / (scale.high - scale.low || 1));
+          pen.fillRect(x, y, cellWidth, cellHeight);
+        }
+      }
+    }
+    for (let band = 0; band < bands; band += Math.ceil((12 * bands) / frame.height) * (rowsPerBand > 1 ? 2 : 1)) {
+      const y = Math.max(6, ((band + 0.5) * frame.height) / bands);
+      write(pen, rowName(overview, band * rowsPerBand), LEFT - 8, y, { align: "right", width: LEFT });
+    }
+    columnAxis(pen, frame, iterations.map(({ index }) => index), "Iteration");
+    drawScale(pen, metric, scale, width, height - 8);
+    return (x, y) => {
+      const i = Math.floor(((x - LEFT) / frame.width) * columns.length);
+      const row = picks[i]?.[Math.floor((y / frame.height) * bands)];
+      return row === undefined ? undefined : {
+        tip: {
+          title: `${rowName(overview, row)} · ${iterationName(iterations[i])}`,
+          facts: [...METRICS].map(([key, name]) => [name, byKey(key, overview.heat[key][i][row])]),
+        },
+        place: { range: stretchOf(iterations[i]), rank: ranks[row].rank },
+      };
+    };
+  };
+}
+
+/**
+ * @param {Context} context
+ * @param {string} chosen
+ * @param {(metric: string) => void} choose
+ */
+export function heatCard({ overview, chart }, chosen, choose) {
+  const { iterations, ranks, typical } = overview.report;
+  const title = "Ranks × iterations";
+  if (iterations.length === 0) {
+    return card("heat", title, null, nothing(NO_ITERATIONS));
+  }
+  const metric = METRICS.has(chosen) ? chosen : typical.wait_ns ? "wait_ns" : "span_ns";
+  const rowsPerBand = Math.ceil(ranks.length / MOST_BANDS);
+  const height = BOTTOM + clamp(ranks.length * 30, 60, ranks.length > 32 ? 3 * MOST_BANDS : 224);
+  const choices = [...METRICS].map(([key, name]) =>
+    button(name, () => choose(key), { "aria-pressed": String(key === metric) }));
+  const remarks = [
+    metric === "wait_ns" && "A late rank waits least: the others wait for it.",
+    rowsPerBand > 1 && `Each line shows the most unusual of ${rowsPerBand} ranks.`,
+    overview.iteration_stride > 1 && `Each column is the slowest of ${overview.iteration_stride} iterations.`,
+  ];
+  return card("heat", title, element("span", "joined", ...choices),
+    chart(height, title, heatDrawing(overview, metric, rowsPerBand, height)).node,
+    note(remarks.filter(Boolean).join(" ")));
+}

@@ -1,0 +1,56 @@
+// Who waits for whom: the ranks that were waited for longest, and who did the waiting.
+
+import { box, write } from "../canvas.js";
+import { duration, rowName } from "../format.js";
+import { heat } from "../theme.js";
+import { card, columnAxis, note, nothing, part } from "./chart.js";
+
+const HEIGHT = 236;
+const TALLEST_LINE = 48;
+const LEFT = 84;
+const BAR_WIDTH = 70;
+const TOTALS_WIDTH = BAR_WIDTH + 76;
+
+/** @param {import("./chart.js").Context} context */
+export function waitsCard({ overview, chart }) {
+  const title = "Who waits for whom";
+  const { awaited, report: { ranks } } = overview;
+  if (awaited.length === 0) {
+    return card("waits", title, null, nothing("No rank waited for another in a matched operation."));
+  }
+  const longest = awaited.flatMap(({ waiters_ns }) => waiters_ns).reduce((a, b) => Math.max(a, b));
+  const drawn = chart(HEIGHT, title, (pen, width) => {
+    const height = Math.min(HEIGHT - 42, awaited.length * TALLEST_LINE);
+    const frame = { left: LEFT, top: 18, width: width - LEFT - TOTALS_WIDTH, height };
+    write(pen, "Waited for", LEFT - 8, 7, { align: "right" });
+    write(pen, "In all", width, 7, { align: "right" });
+    for (const [line, { row, total_ns, waiters_ns }] of awaited.entries()) {
+      const [y, lineHeight] = part(frame.top, frame.height, awaited.length, line);
+      const middle = y + lineHeight / 2;
+      for (const [waiter, ns] of waiters_ns.entries()) {
+        const [x, cellWidth] = part(LEFT, frame.width, ranks.length, waiter);
+        pen.fillStyle = heat(ns / longest);
+        pen.fillRect(x, y, cellWidth, lineHeight);
+      }
+      write(pen, rowName(overview, row), LEFT - 8, middle, { align: "right", ink: "ink", width: LEFT });
+      const bar = Math.max(1, (BAR_WIDTH * total_ns) / awaited[0].total_ns);
+      box(pen, "waiting", LEFT + frame.width + 12, middle - 5, bar, 10);
+      write(pen, duration(total_ns), width, middle, { align: "right", ink: "ink" });
+    }
+    columnAxis(pen, frame, ranks.map(({ rank }) => rank), "By rank");
+    return (x, y) => {
+      const line = awaited[Math.floor(((y - frame.top) / frame.height) * awaited.length)];
+      const waiter = Math.floor(((x - LEFT) / frame.width) * ranks.length);
+      const who = waiter in ranks ? rowName(overview, waiter) : "All ranks";
+      return line && {
+        tip: {
+          title: `${who} waiting for ${rowName(overview, line.row).replace("R", "r")}`,
+          facts: [["Over the run", duration(line.waiters_ns[waiter] ?? line.total_ns)]],
+        },
+        place: { rank: ranks[line.row].rank },
+      };
+    };
+  });
+  return card("waits", title, null, drawn.node,
+    note("The last rank to arrive may itself have been kept waiting; the findings name the origin."));
+}

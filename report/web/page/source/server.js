@@ -1,0 +1,82 @@
+// The run as `dprof view` serves it, a screenful at a time.
+
+import { numberList } from "../format.js";
+import { decodeStrips, decodeTile } from "./decode.js";
+
+/** @import {Source, Stretch} from "../types.js" */
+
+/** @param {Stretch} stretch */
+const bounds = ({ start, end }) => ({ from: Math.max(0, Math.floor(start)), to: Math.ceil(end) });
+
+/** @implements {Source} */
+export class ServerSource {
+  whyNoDetail = "Zoom in for detail";
+  token = new URLSearchParams(location.search).get("token") ?? "";
+  generation = 0;
+
+  /**
+   * The address is relative, so that it holds at the near end of a tunnel.
+   * @param {string} route
+   * @param {Record<string, string | number>} fields
+   */
+  address(route, fields) {
+    const texts = Object.entries(fields).map(([name, value]) => [name, String(value)]);
+    return `api/${route}?${new URLSearchParams([["token", this.token], ...texts])}`;
+  }
+
+  /**
+   * @param {string} route
+   * @param {Record<string, string | number>} fields
+   */
+  async ask(route, fields = {}) {
+    const response = await fetch(this.address(route, fields));
+    if (!response.ok) {
+      throw new Error(await response.text());
+    }
+    return response;
+  }
+
+  /** @returns {Promise<{changed: boolean, growing: boolean, trouble: string}>} */
+  async status() {
+    const status = await (await this.ask("status")).json();
+    const changed = status.generation !== this.generation;
+    this.generation = status.generation;
+    return { ...status, changed };
+  }
+
+  /** @type {Source["overview"]} */
+  async overview() {
+    return (await this.ask("overview")).json();
+  }
+
+  /** @type {Source["strips"]} */
+  async strips(rows, want) {
+    const resolution = Math.floor(want.resolution * 2);
+    const response = await this.ask("activity", { ...bounds(want), resolution, rows: numberList(rows) });
+    const strips = decodeStrips(new Uint8Array(await response.arrayBuffer()));
+    return new Map([...strips].map(([row, data]) => [row, [{ ...want, data }]]));
+  }
+
+  /** @type {Source["tiles"]} */
+  async tiles(group, want) {
+    const resolution = Math.floor(want.resolution);
+    const wire = await (await this.ask("tile", { ...bounds(want), resolution, group })).json();
+    return wire === null ? [] : [{ ...want, data: decodeTile(wire) }];
+  }
+
+  /** @type {Source["members"]} */
+  async members(number) {
+    return (await this.ask("operation", { number })).json();
+  }
+
+  /** @type {Source["search"]} */
+  async search(text, groups, from, backwards) {
+    const fields = { text, groups: numberList(groups), from: Math.max(0, Math.round(from)) };
+    return (await this.ask("search", { ...fields, direction: backwards ? "back" : "on" })).json();
+  }
+
+  /** @type {Source["forPerfetto"]} */
+  async forPerfetto(stretch) {
+    return { address: this.address("perfetto", bounds(stretch)), extension: "pftrace" };
+  }
+}

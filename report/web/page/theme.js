@@ -1,0 +1,72 @@
+// Light and dark. The colours themselves are in base.css; canvases read them from there.
+
+import { recall, remember } from "./preferences.js";
+
+/** @type {Map<string, string>} */
+const colours = new Map();
+
+/** @param {string} name A CSS variable without its dashes. Its value is #rrggbb. */
+export function colour(name) {
+  let value = colours.get(name);
+  if (value === undefined) {
+    value = getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+    colours.set(name, value);
+  }
+  return value;
+}
+
+/** @param {string} name */
+export function channels(name) {
+  return [1, 3, 5].map((at) => parseInt(colour(name).slice(at, at + 2), 16));
+}
+
+/**
+ * Black or white, whichever reads better on a colour.
+ * @param {string} name
+ */
+export function inkOn(name) {
+  const [red, green, blue] = channels(name);
+  return 0.3 * red + 0.59 * green + 0.11 * blue > 140 ? "#14181f" : "#ffffff";
+}
+
+/**
+ * A colour of the heat scale, which differs in lightness and so needs no colour vision.
+ * @param {number} share From 0 to 1.
+ */
+export function heat(share) {
+  const position = Math.min(Math.max(share, 0), 1) * 3;
+  const stop = Math.min(Math.floor(position), 2);
+  const high = channels(`heat-${stop + 1}`);
+  const mixed = channels(`heat-${stop}`).map((low, i) => low + (high[i] - low) * (position - stop));
+  return `rgb(${mixed.map(Math.round).join(",")})`;
+}
+
+/** Follows the system until the reader chooses. */
+export class Theme {
+  /** @param {() => void} onChange */
+  constructor(onChange) {
+    const system = matchMedia("(prefers-color-scheme: dark)");
+    const chosen = recall("theme");
+    this.onChange = onChange;
+    this.dark = chosen === null ? system.matches : chosen === "dark";
+    this.apply();
+    system.addEventListener("change", () => this.set(system.matches));
+  }
+
+  toggle() {
+    this.set(!this.dark);
+    remember("theme", this.dark ? "dark" : "light");
+  }
+
+  /** @param {boolean} dark */
+  set(dark) {
+    this.dark = dark;
+    this.apply();
+    this.onChange();
+  }
+
+  apply() {
+    document.documentElement.dataset.theme = this.dark ? "dark" : "light";
+    colours.clear();
+  }
+}

@@ -1,0 +1,61 @@
+// Draws a counter as steps, scaled to its peak in the view.
+
+import { write } from "../canvas.js";
+import { reading } from "../format.js";
+import { colour } from "../theme.js";
+import { GUTTER } from "./scene.js";
+
+/** @import {Track} from "../types.js" */
+/** @import {Scene} from "./scene.js" */
+
+export const COUNTER_HEIGHT = 30;
+
+/**
+ * Whether a counter has anything to show: no errors and a link that is up do not.
+ * @param {Track} track
+ */
+export function isEventful({ values, unit }) {
+  return values.some(([, value]) => value !== (unit === "flag" ? 1 : 0));
+}
+
+/**
+ * @param {Track} track
+ * @param {number} time
+ */
+export function valueAt(track, time) {
+  return track.values.findLast(([start]) => start <= time)?.[1];
+}
+
+/**
+ * @param {import("../canvas.js").Pen} pen
+ * @param {Scene} scene
+ * @param {Track} track
+ * @param {number} y
+ */
+export function drawCounter(pen, scene, track, y) {
+  const steps = track.values
+    .map(([start, value], i) => ({ start, end: track.values[i + 1]?.[0] ?? Infinity, value }))
+    .filter((step) => scene.shows(step));
+  const peak = steps.reduce((most, { value }) => Math.max(most, value), 0);
+  const full = track.unit === "%" ? 100 : peak || 1;
+  const floor = y + COUNTER_HEIGHT - 2;
+  const line = new Path2D();
+  const area = new Path2D();
+  for (const step of steps) {
+    const [x, width] = scene.extentOf(step);
+    const height = (step.value / full) * (COUNTER_HEIGHT - 5);
+    line.lineTo(x, floor - height);
+    line.lineTo(x + width, floor - height);
+    area.rect(x, floor - height, width, height);
+  }
+  const isFault = track.unit === "count/s" || track.unit === "bits" || track.unit === "flag";
+  const ink = colour(isFault ? "alert" : track.section === "metrics" ? "compute" : "transfer");
+  pen.fillStyle = ink;
+  pen.strokeStyle = ink;
+  pen.lineWidth = 1;
+  pen.globalAlpha = 0.25;
+  pen.fill(area);
+  pen.globalAlpha = 1;
+  pen.stroke(line);
+  write(pen, `peak ${reading(peak, track.unit)}`, GUTTER + scene.width - 6, y + 9, { align: "right", ink: "ink" });
+}

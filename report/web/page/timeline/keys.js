@@ -1,0 +1,108 @@
+// The timeline by keyboard, and the sheet that lists its controls.
+
+import { firstAbove } from "../canvas.js";
+import { button, element, factList } from "../dom.js";
+import { operationStretch } from "./inspector.js";
+
+/** @import {Scene} from "./scene.js" */
+/** @import {Search} from "./search.js" */
+
+export const ZOOM_STEP = 1.6;
+const PAN_SHARE = 0.15;
+const MARK_SHARE = 0.05;
+
+/** @type {import("../dom.js").Fact[]} */
+const CONTROLS = [
+  ["Wheel,  W  S,  +  −", "Zoom"],
+  ["Drag,  A  D,  ←  →", "Pan"],
+  ["Shift + wheel, or wheel over the labels", "Scroll a panel"],
+  ["Shift + drag, drag on the axis,  Shift + ←  →", "Mark a range"],
+  ["Click, double-click", "Select a slice, zoom to it"],
+  ["F", "Zoom to the marked range or the selection"],
+  ["0", "Show the whole run"],
+  ["[  ]", "Previous or next iteration"],
+  ["↑  ↓", "Previous or next rank"],
+  ["/,  Enter,  Shift + Enter", "Find; next or previous match"],
+  ["C", "Highlight the critical path"],
+  ["Esc", "Clear the selection and the range"],
+];
+
+export function helpSheet() {
+  const sheet = element("dialog", "help", element("h2", "", "Timeline controls"), factList(CONTROLS),
+    button("Close", () => sheet.close()));
+  return sheet;
+}
+
+/**
+ * @param {Scene} scene
+ * @param {number} step
+ */
+function stepIteration(scene, step) {
+  const iterations = scene.overview.report.iterations;
+  const current = firstAbove(iterations.map(({ start_ns }) => start_ns), scene.view.start + scene.span / 2) - 1;
+  const next = iterations[current + step] ?? iterations[current];
+  if (next) {
+    scene.frame({ start: next.start_ns, end: next.start_ns + next.duration_ns });
+  }
+}
+
+/**
+ * @param {Scene} scene
+ * @param {number} step
+ */
+function stepRank(scene, step) {
+  const ranks = scene.overview.groups.filter(({ kind }) => kind === "rank").map(({ rank }) => rank);
+  scene.focus(ranks[ranks.indexOf(scene.rank ?? -1) + step] ?? scene.rank ?? ranks[0]);
+}
+
+/**
+ * Widens the marked range on one side. It starts from the middle of the view.
+ * @param {Scene} scene
+ * @param {number} step
+ */
+function extendRange(scene, step) {
+  const middle = scene.view.start + scene.span / 2;
+  const { start, end } = scene.range ?? { start: middle, end: middle };
+  const more = scene.span * MARK_SHARE;
+  scene.mark(step < 0 ? { start: start - more, end } : { start, end: end + more });
+}
+
+/**
+ * @param {Scene} scene
+ * @param {Search} search
+ * @param {HTMLDialogElement} help
+ * @returns {(event: KeyboardEvent) => void}
+ */
+export function keyHandler(scene, search, help) {
+  /** @type {(step: number) => (shifted: boolean) => void} */
+  const sideways = (step) => (shifted) =>
+    (shifted ? extendRange(scene, step) : scene.pan(step * scene.span * PAN_SHARE));
+  /** @type {[keys: string[], action: (shifted: boolean) => unknown][]} */
+  const bindings = [
+    [["w", "+", "="], () => scene.zoom(1 / ZOOM_STEP)],
+    [["s", "-"], () => scene.zoom(ZOOM_STEP)],
+    [["a", "arrowleft"], sideways(-1)],
+    [["d", "arrowright"], sideways(1)],
+    [["arrowup"], () => stepRank(scene, -1)],
+    [["arrowdown"], () => stepRank(scene, 1)],
+    [["["], () => stepIteration(scene, -1)],
+    [["]"], () => stepIteration(scene, 1)],
+    [["0"], () => scene.zoom(Number.MAX_SAFE_INTEGER)],
+    [["f"], () => scene.frame(scene.range ?? operationStretch(scene) ?? scene.selected ?? scene.view)],
+    [["c"], () => scene.togglePath()],
+    [["/"], () => search.input.select()],
+    [["?"], () => help.showModal()],
+    [["escape"], () => {
+      scene.select(undefined);
+      scene.mark(undefined);
+    }],
+  ];
+  return (event) => {
+    const isTaken = event.target instanceof HTMLInputElement || help.open;
+    const binding = bindings.find(([keys]) => keys.includes(event.key.toLowerCase()));
+    if (binding && !isTaken && !event.ctrlKey && !event.metaKey && !event.altKey) {
+      event.preventDefault();
+      binding[1](event.shiftKey);
+    }
+  };
+}

@@ -1,0 +1,105 @@
+// The timeline: a toolbar, the ruler, the panels and the details of the selection.
+
+import { button, element, legend } from "../dom.js";
+import { Dock } from "./dock.js";
+import { Inspector } from "./inspector.js";
+import { ZOOM_STEP, helpSheet, keyHandler } from "./keys.js";
+import { ACTIVITY_NAMES } from "./ranks_panel.js";
+import { Ruler } from "./ruler.js";
+import { GUTTER, Scene } from "./scene.js";
+import { Search } from "./search.js";
+
+/** Kept free at the right of every canvas, so that all have one axis whether they scroll or not. */
+const SCROLLBAR_WIDTH = 14;
+
+export class TimelinePage {
+  frameIsDue = false;
+  inspector = new Inspector();
+  /** The finding that led here, or why nothing can be loaded. */
+  notice = element("p", { class: "notice", hidden: "hidden" });
+  node = element("main", "timeline");
+
+  /**
+   * @param {import("../types.js").Source} source
+   * @param {import("../types.js").Overview} overview
+   * @param {() => void} onMove Called when the place shown may have changed.
+   */
+  constructor(source, overview, onMove) {
+    this.onMove = onMove;
+    const scene = new Scene(source, overview, () => this.requestFrame());
+    this.scene = scene;
+    this.arrangedFor = overview;
+    this.ruler = new Ruler(scene);
+    this.dock = new Dock(scene);
+    this.search = new Search(scene, () => this.dock.groupsInSight());
+    this.pathButton = button("Critical path", () => scene.togglePath(), { title: "Highlight it (C)" });
+    this.stage = element("div", "stage", element("div", "ruler", this.ruler.node), this.dock.node);
+    const help = helpSheet();
+    this.node.append(
+      this.toolbar(help),
+      this.notice,
+      element("div", "workspace", this.stage, this.inspector.node),
+      element("footer", "", legend([...ACTIVITY_NAMES]), this.dock.shelf),
+      help);
+    const onKey = keyHandler(scene, this.search, help);
+    window.addEventListener("keydown", (event) => this.node.hidden || onKey(event));
+    new ResizeObserver(() => this.requestFrame()).observe(this.stage);
+  }
+
+  /** @param {HTMLDialogElement} help */
+  toolbar(help) {
+    const scene = this.scene;
+    return element("div", "toolbar",
+      this.search.node,
+      element("span", "joined",
+        button("−", () => scene.zoom(ZOOM_STEP), { "aria-label": "Zoom out", title: "Zoom out (S)" }),
+        button("+", () => scene.zoom(1 / ZOOM_STEP), { "aria-label": "Zoom in", title: "Zoom in (W)" }),
+        button("Whole run", () => scene.zoom(Number.MAX_SAFE_INTEGER), { title: "Show the whole run (0)" })),
+      this.pathButton,
+      element("span", "hint", "Wheel to zoom, drag to pan, Shift + drag to mark a range"),
+      button("Save for Perfetto", () => void this.save(), { title: "Save the visible range" }),
+      button("?", () => help.showModal(), { "aria-label": "Controls", title: "Controls (?)" }));
+  }
+
+  async save() {
+    const { source, overview, view } = this.scene;
+    const { address, extension } = await source.forPerfetto(view, overview.groups);
+    element("a", { href: address, download: `${overview.report.name || "job"}.${extension}` }).click();
+  }
+
+  requestFrame() {
+    this.node.setAttribute("aria-busy", "true");
+    if (!this.frameIsDue) {
+      this.frameIsDue = true;
+      requestAnimationFrame(() => {
+        this.frameIsDue = false;
+        this.draw();
+      });
+    }
+  }
+
+  draw() {
+    const scene = this.scene;
+    if (this.node.hidden || !this.node.isConnected) {
+      return;
+    }
+    if (this.arrangedFor !== scene.overview) {
+      this.arrangedFor = scene.overview;
+      this.dock.arrange();
+    }
+    this.inspector.update(scene);
+    this.search.update();
+    this.pathButton.setAttribute("aria-pressed", String(scene.showPath));
+    const notice = scene.loader.failure || scene.overview.report.findings[scene.finding ?? -1]?.message;
+    this.notice.hidden = !notice;
+    this.notice.textContent = notice ?? "";
+
+    scene.width = Math.max(this.dock.node.clientWidth - GUTTER - SCROLLBAR_WIDTH, 100);
+    scene.loader.beginFrame(scene.view, scene.width);
+    this.ruler.draw();
+    this.dock.draw();
+    scene.loader.endFrame();
+    this.node.setAttribute("aria-busy", String(scene.loader.busy || this.frameIsDue));
+    this.onMove();
+  }
+}

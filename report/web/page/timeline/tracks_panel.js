@@ -1,0 +1,288 @@
+// One section's tracks for every rank or host that has it. Only the groups in sight are loaded, and
+// a group's tracks become known as they are first seen.
+
+import { box, firstAbove, write } from "../canvas.js";
+import { count, moment, reading } from "../format.js";
+import { COUNTER_HEIGHT, drawCounter, isEventful, valueAt } from "./counters.js";
+import { GUTTER } from "./scene.js";
+import { LANE_HEIGHT, describeSlice, drawLane, lanesOf, sliceAt } from "./slices.js";
+import { StripPainter } from "./strips.js";
+import { Surface } from "./surface.js";
+
+/** @import {Pen} from "../canvas.js" */
+/** @import {Piece, Stretch, Tile} from "../types.js" */
+/** @typedef {{name: string, depth: number, expanded: boolean}} Line A track; depth 0 is a counter. */
+/** @typedef {{group: number, lines: Line[], top: number, height: number}} Block A group. */
+
+const HEADING_HEIGHT = 19;
+const TRACK_GAP = 2;
+/** Room for a group that has not been loaded. It bounds how many are asked for at once. */
+const UNKNOWN_HEIGHT = 40;
+const FOLDED_DEPTH = 5;
+const NAME_ORDER = new Intl.Collator("en", { numeric: true });
+
+/** @param {Line} line */
+const shownDepth = (line) => (line.expanded ? line.depth : Math.min(line.depth, FOLDED_DEPTH));
+
+/** @param {Line} line */
+const heightOf = (line) => TRACK_GAP + (shownDepth(line) * LANE_HEIGHT || COUNTER_HEIGHT);
+
+export class TracksPanel extends Surface {
+  /** @type {Map<number, Line[]>} */
+  linesByGroup = new Map();
+  /** @type {Block[]} */
+  blocks = [];
+  /** @type {Block[]} */
+  visible = [];
+
+  /**
+   * @param {import("./scene.js").Scene} scene
+   * @param {string} section
+   */
+  constructor(scene, section) {
+    super(scene);
+    this.section = section;
+  }
+
+  /** @param {number} group */
+  learnTracks(group) {
+    const lines = this.linesByGroup.get(group) ?? [];
+    for (const { data: tile } of this.scene.loader.tiles(group).pieces) {
+      this.linesByGroup.set(group, lines);
+      for (const track of tile.tracks.filter(({ section }) => section === this.section)) {
+        const line = lines.find(({ name }) => name === track.name);
+        if (line) {
+          line.depth = Math.max(line.depth, track.lanes.length);
+        } else if (track.lanes.length > 0 || isEventful(track)) {
+          lines.push({ name: track.name, depth: track.lanes.length, expanded: false });
+        }
+      }
+    }
+    lines.sort((a, b) => NAME_ORDER.compare(a.name, b.name));
+  }
+
+  /** Keeps the first group in sight where it is, however those above it have grown. */
+  layOut() {
+    const anchor = this.blocks.findLast((block) => block.top <= this.node.scrollTop);
+    const offset = this.node.scrollTop - (anchor?.top ?? 0);
+    let top = 0;
+    this.blocks = this.scene.overview.groups.flatMap(({ sections }, group) => {
+      if (!sections.includes(this.section)) {
+        return [];
+      }
+      const lines = this.linesByGroup.get(group) ?? [];
+      const height = HEADING_HEIGHT + (lines.reduce((sum, line) => sum + heightOf(line), 0) || UNKNOWN_HEIGHT);
+      top += height;
+      return [{ group, lines, top: top - height, height }];
+    });
+    this.spacer.style.height = `${top}px`;
+    const moved = this.blocks.find((block) => block.group === anchor?.group)?.top ?? 0;
+    const wanted = this.goalTop() ?? moved + offset;
+    if (Math.abs(wanted - this.node.scrollTop) >= 1) {
+      this.node.scrollTop = wanted;
+    }
+  }
+
+  goalTop() {
+    const goal = this.goal();
+    const groups = this.scene.overview.groups;
+    const block = goal && (this.blocks.find(({ group }) => group === goal.group) ??
+      this.blocks.find(({ group }) => groups[group].host === groups[goal.group].host));
+    if (!block) {
+      return undefined;
+    }
+    const found = [...this.placed(block)].find(({ line }) => line.name === goal.track);
+    const isOutOfSight = found && found.top + heightOf(found.line) - block.top > this.node.clientHeight;
+    return isOutOfSight ? found.top - HEADING_HEIGHT : block.top;
+  }
+
+  /** @param {Block} block */
+  *placed(block) {
+    let top = block.top + HEADING_HEIGHT;
+    for (const line of block.lines) {
+      yield { line, top };
+      top += heightOf(line);
+    }
+  }
+
+  inSight() {
+    const { scrollTop, clientHeight } = this.node;
+    return this.blocks.filter(({ top, height }) => top + height > scrollTop && top < scrollTop + clientHeight);
+  }
+
+  draw() {
+    this.layOut();
+    for (const { group } of this.inSight()) {
+      this.learnTracks(group);
+    }
+    this.layOut();
+    this.visible = this.inSight();
+    const height = this.node.clientHeight;
+    const scrolled = Math.round(this.node.scrollTop);
+    const pen = this.beginDrawing(height);
+    for (const block of this.visible) {
+      this.drawBlock(pen, { ...block, top: block.top - scrolled }, height);
+    }
+    this.drawRange(pen, height);
+  }
+
+  /**
+   * @param {Pen} pen
+   * @param {Block} block
+   * @param {number} height
+   */
+  drawBlock(pen, block, height) {
+    const { pieces, settled } = this.scene.loader.tiles(block.group);
+    for (const gap of settled || pieces.length === 0 ? gapsBetween(pieces, this.scene.view) : []) {
+      this.drawGap(pen, block, gap, settled ? this.scene.source.whyNoDetail : "Loading…");
+    }
+    if (block.lines.length === 0 && pieces.length > 0) {
+      write(pen, "Nothing at this time", 22, block.top + HEADING_HEIGHT + UNKNOWN_HEIGHT / 2);
+    }
+    for (const { line, top } of this.placed(block)) {
+      if (top < height && top + heightOf(line) > 0) {
+        this.drawLine(pen, line, top, pieces);
+      }
+    }
+    if (this.scene.showPath && this.scene.overview.groups[block.group].kind === "rank") {
+      this.veilOffPath(pen, block, pieces);
+    }
+    this.drawHeading(pen, block, pieces);
+  }
+
+  /**
+   * It stays in sight for as long as its group does.
+   * @param {Pen} pen
+   * @param {Block} block
+   * @param {Piece<Tile>[]} pieces
+   */
+  drawHeading(pen, block, pieces) {
+    const group = this.scene.overview.groups[block.group];
+    const y = Math.min(Math.max(block.top, 0), block.top + block.height - HEADING_HEIGHT);
+    const isFocused = group.kind === "rank" && group.rank === this.scene.rank;
+    const middle = y + HEADING_HEIGHT / 2 - 0.5;
+    box(pen, isFocused ? "accent-soft" : "raised", 0, y, GUTTER + this.scene.width, HEADING_HEIGHT - 2);
+    write(pen, group.name, 12, middle, { ink: isFocused ? "accent" : "ink", weight: 600, width: 2 * GUTTER });
+    if (group.kind === "rank") {
+      write(pen, group.host, 84, middle, { width: GUTTER });
+    }
+    const unreadable = Math.max(0, ...pieces.map(({ data }) => data.unreadable_events));
+    if (unreadable > 0) {
+      write(pen, `${count(unreadable)} events here are damaged`, 2 * GUTTER, middle, { ink: "alert" });
+    }
+  }
+
+  /**
+   * Where there is no detail, the GPU's activity stands in for it.
+   * @param {Pen} pen
+   * @param {Block} block
+   * @param {Stretch} gap
+   * @param {string} why
+   */
+  drawGap(pen, block, gap, why) {
+    const [x, width] = this.scene.extentOf(gap);
+    const rows = this.scene.overview.groups[block.group].rows;
+    let y = block.top + HEADING_HEIGHT;
+    if (this.section === "gpu" && rows.length === 1 && block.height >= HEADING_HEIGHT + 2 * LANE_HEIGHT) {
+      const strip = new StripPainter(this.scene, LANE_HEIGHT - 1);
+      strip.add(rows[0], 0, LANE_HEIGHT - 1);
+      pen.save();
+      pen.translate(0, y);
+      pen.beginPath();
+      pen.rect(x, 0, width, LANE_HEIGHT);
+      pen.clip();
+      pen.globalAlpha = 0.55;
+      strip.paint(pen);
+      pen.restore();
+      y += LANE_HEIGHT;
+    }
+    write(pen, why, x + width / 2, y + LANE_HEIGHT / 2 + 1, { align: "center", width: width - 12 });
+  }
+
+  /**
+   * @param {Pen} pen
+   * @param {Line} line
+   * @param {number} y
+   * @param {Piece<Tile>[]} pieces
+   */
+  drawLine(pen, line, y, pieces) {
+    write(pen, line.name, 22, y + (line.depth > 0 ? LANE_HEIGHT : COUNTER_HEIGHT) / 2, { width: GUTTER - 28 });
+    if (line.depth > FOLDED_DEPTH) {
+      const offer = line.expanded ? "Show fewer levels" : `Show all ${line.depth} levels`;
+      write(pen, offer, 22, y + 1.5 * LANE_HEIGHT, { ink: "accent" });
+    }
+    for (let depth = 0; depth < shownDepth(line); depth++) {
+      for (const [piece, lane] of lanesOf(pieces, ({ name }) => name === line.name, depth)) {
+        drawLane(pen, this.scene, piece, lane, y + depth * LANE_HEIGHT);
+      }
+    }
+    const counter = line.depth === 0 && pieces[0]?.data.tracks.find(({ name }) => name === line.name);
+    if (counter) {
+      drawCounter(pen, this.scene, counter, y);
+    }
+  }
+
+  /**
+   * @param {Pen} pen
+   * @param {Block} block
+   * @param {Piece<Tile>[]} pieces
+   */
+  veilOffPath(pen, block, pieces) {
+    const view = this.scene.view;
+    const segments = [];
+    for (const [, lane] of lanesOf(pieces, ({ section }) => section === "path")) {
+      for (let i = firstAbove(lane.ends, view.start); lane.starts[i] < view.end; i++) {
+        segments.push({ start: lane.starts[i], end: lane.ends[i] });
+      }
+    }
+    pen.globalAlpha = 0.68;
+    for (const gap of gapsBetween(segments, view)) {
+      const [x, width] = this.scene.extentOf(gap);
+      box(pen, "surface", x, block.top, width, block.height);
+    }
+    pen.globalAlpha = 1;
+  }
+
+  /** @type {Surface["targetAt"]} */
+  targetAt(x, y) {
+    const scene = this.scene;
+    const block = this.blocks.findLast(({ top }) => top <= y);
+    const under = block && [...this.placed(block)].find(({ line, top }) => top <= y && y < top + heightOf(line));
+    if (!block || !under) {
+      return {};
+    }
+    const { line, top } = under;
+    const where = `${scene.overview.groups[block.group].name} · ${line.name}`;
+    if (x < GUTTER) {
+      const unfold = () => {
+        line.expanded = !line.expanded;
+        scene.changed();
+      };
+      return { tip: { title: where, facts: [] }, activate: line.depth > FOLDED_DEPTH ? unfold : undefined };
+    }
+    const { pieces } = scene.loader.tiles(block.group);
+    if (line.depth > 0) {
+      const lanes = lanesOf(pieces, ({ name }) => name === line.name, Math.floor((y - top) / LANE_HEIGHT));
+      const hit = sliceAt(scene, lanes, x, where);
+      return { hit, tip: hit && describeSlice(hit) };
+    }
+    const counter = pieces[0]?.data.tracks.find(({ name }) => name === line.name);
+    const value = counter && valueAt(counter, scene.timeAt(x));
+    if (!counter || value === undefined) {
+      return {};
+    }
+    const at = moment(scene.timeAt(x), scene.span / scene.width);
+    return { tip: { title: reading(value, counter.unit), facts: [["At", at], ["On", where]] } };
+  }
+}
+
+/**
+ * The parts of `whole` that no stretch covers.
+ * @param {Stretch[]} stretches In time order.
+ * @param {Stretch} whole
+ */
+function gapsBetween(stretches, whole) {
+  return [...stretches, { start: whole.end }]
+    .map(({ start }, i) => ({ start: Math.max(stretches[i - 1]?.end ?? 0, whole.start), end: start }))
+    .filter(({ start, end }) => start < end && start < whole.end);
+}

@@ -1,0 +1,305 @@
+#include "report/web/server.h"
+
+#include <fmt/core.h>
+#include <httplib.h>
+#include <sys/random.h>
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "report/perfetto/perfetto.h"
+#include "report/web/page.h"
+#include "report/web/tile.h"
+#include "trace/errors.h"
+
+namespace dprof::report {
+namespace {
+
+using httplib::Request;
+using httplib::Response;
+
+constexpr const char* kLoopback = "127.0.0.1";
+constexpr const char* kPlainText = "text/plain; charset=utf-8";
+constexpr const char* kJsonType = "application/json";
+/// Reading more of a rank than this for one screen would make zooming sluggish.
+constexpr std::size_t kMostEventsInTile = 400'000;
+/// Bounds an answer whatever resolution it asks for. No screen is as wide.
+constexpr Nanos kMostSteps = 20'000;
+constexpr std::size_t kMostSearchedGroups = 64;
+/// A browser keeps six connections open, and each holds a thread.
+constexpr std::size_t kServerThreads = 24;
+
+std::string new_token() {
+  std::array<std::uint64_t, 2> bits{};
+  if (::getentropy(bits.data(), sizeof bits) != 0) {
+    throw InputError("the system gave no random numbers for the viewer's token");
+  }
+  return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
+}
+
+/// Takes as long wherever they differ.
+bool same_token(std::string_view given, std::string_view token) {
+  int difference = given.size() == token.size() ? 0 : 1;
+  for (std::size_t i = 0; i < std::min(given.size(), token.size()); ++i) {
+    difference |= given[i] ^ token[i];
+  }
+  return difference == 0;
+}
+
+/// Any port will do, since an SSH tunnel may listen on another.
+bool names_loopback(std::string_view host) {
+  const std::size_t colon = host.find_last_not_of("0123456789");
+  if (colon != std::string_view::npos && host[colon] == ':') {
+    host = host.substr(0, colon);
+  }
+  return host == "localhost" || host == kLoopback || host == "[::1]";
+}
+
+void refuse(Response& response, int status, const std::string& reason) {
+  response.status = status;
+  response.set_content(reason + "\n", kPlainText);
+}
+
+/// A provider of known length keeps the library from compressing the body itself, slowly.
+void send_body(Response& response, std::string body, const char* type) {
+  const auto shared = std::make_shared<const std::string>(std::move(body));
+  response.set_content_provider(
+      shared->size(), type,
+      [shared](std::size_t offset, std::size_t length, httplib::DataSink& sink) {
+        const std::string_view part =
+            std::string_view(*shared).substr(std::min(offset, shared->size()), length);
+        return !part.empty() && sink.write(part.data(), part.size());
+      });
+}
+
+void send_packed(const Request& request, Response& response, std::string body, const char* type) {
+  if (request.get_header_value("Accept-Encoding").find("gzip") != std::string::npos) {
+    response.set_header("Content-Encoding", "gzip");
+    body = gzip(body, Effort::kQuick);
+  }
+  send_body(response, std::move(body), type);
+}
+
+std::int64_t whole_number(std::string_view text, const char* name, std::int64_t most) {
+  std::int64_t number = -1;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size() || number < 0 || number > most) {
+    throw UsageError(fmt::format("{} must be a whole number from 0 to {}", name, most));
+  }
+  return number;
+}
+
+/// One request's parameters and the analysis that it is answered from. Throws UsageError.
+class Question {
+ public:
+  Question(const Request& request, const AnalysedRun& analysed)
+      : request_(request), analysed_(analysed) {}
+
+  const AnalysedRun& analysed() const { return analysed_; }
+  const Timeline& timeline() const { return analysed_.timeline(); }
+  std::string text(const char* name) const { return request_.get_param_value(name); }
+
+  std::size_t index(const char* name, std::size_t count) const {
+    return whole_number(text(name), name, static_cast<std::int64_t>(count) - 1);
+  }
+
+  /// Nanoseconds since the run's start.
+  Nanos time_ns(const char* name) const {
+    return whole_number(text(name), name, std::numeric_limits<Nanos>::max() / 4);
+  }
+
+  AlignedInterval stretch() const {
+    if (time_ns("to") <= time_ns("from")) {
+      throw UsageError("to must be later than from");
+    }
+    const AlignedTime start = timeline().overlay().extent().start;
+    return {start + time_ns("from"), start + time_ns("to")};
+  }
+
+  Nanos resolution_ns() const {
+    return std::max(time_ns("resolution"), stretch().length() / kMostSteps);
+  }
+
+  /// A list such as "0-3,7" of numbers below `count`.
+  std::vector<std::size_t> indices(const char* name, std::size_t count) const {
+    const NumberSet chosen = NumberSet::parse(text(name), name);
+    std::vector<std::size_t> found;
+    for (std::size_t i = 0; i < count; ++i) {
+      if (chosen.contains(static_cast<std::int64_t>(i))) {
+        found.push_back(i);
+      }
+    }
+    return found;
+  }
+
+ private:
+  const Request& request_;
+  const AnalysedRun& analysed_;
+};
+
+std::string answer_activity(const Question& question) {
+  const Nanos from_ns = question.time_ns("from");
+  const Nanos to_ns = question.time_ns("to");
+  const Nanos resolution_ns = question.resolution_ns();
+  std::string strips;
+  for (const std::size_t row :
+       question.indices("rows", question.timeline().overlay().rows().size())) {
+    question.analysed().activity().append_strip(row, from_ns, to_ns, resolution_ns, strips);
+  }
+  if (strips.empty()) {
+    throw UsageError("rows names no row of the run");
+  }
+  return strips;
+}
+
+std::string answer_tile(const Question& question) {
+  const Timeline& timeline = question.timeline();
+  const std::size_t index = question.index("group", timeline.groups().size());
+  const Group& group = timeline.groups()[index];
+  if (group.kind == GroupKind::kRank &&
+      timeline.estimate_events(group, question.stretch()) > kMostEventsInTile) {
+    return "null";
+  }
+  return tile_json(timeline, index, question.stretch(), question.resolution_ns());
+}
+
+std::string answer_operation(const Question& question) {
+  const Timeline& timeline = question.timeline();
+  return operation_json(timeline, question.index("number", timeline.overlay().operations().size()));
+}
+
+std::string answer_search(const Question& question) {
+  const Timeline& timeline = question.timeline();
+  SearchQuery query{.text = question.text("text"),
+                    .groups = question.indices("groups", timeline.groups().size()),
+                    .from = timeline.overlay().extent().start + question.time_ns("from"),
+                    .backwards = question.text("direction") == "back"};
+  query.groups.resize(std::min(query.groups.size(), kMostSearchedGroups));
+  query.from = std::min(query.from, timeline.overlay().extent().end + 1);
+  return search_json(timeline, query);
+}
+
+/// Lets a writer of streams feed a chunked response.
+class SinkBuffer : public std::streambuf {
+ public:
+  explicit SinkBuffer(httplib::DataSink& sink) : sink_(sink) {}
+
+ protected:
+  std::streamsize xsputn(const char* bytes, std::streamsize count) override {
+    return count == 0 || sink_.write(bytes, count) ? count : 0;
+  }
+
+ private:
+  httplib::DataSink& sink_;
+};
+
+void send_perfetto(const Request& request, Response& response,
+                   const std::shared_ptr<const AnalysedRun>& analysed) {
+  const Question question(request, *analysed);
+  PerfettoChoice choice{.within = question.stretch()};
+  if (request.has_param("ranks")) {
+    choice.ranks = NumberSet::parse(question.text("ranks"), "ranks");
+  }
+  response.set_header("Content-Disposition", "attachment");
+  response.set_chunked_content_provider("application/octet-stream",
+                                        [analysed, choice](std::size_t, httplib::DataSink& sink) {
+                                          SinkBuffer buffer(sink);
+                                          std::ostream out(&buffer);
+                                          write_perfetto(analysed->timeline(), choice, out);
+                                          sink.done();
+                                          return out.good();
+                                        });
+}
+
+std::string status_json(const FollowedRun::State& state) {
+  return nlohmann::json{{"generation", state.generation},
+                        {"growing", state.growing},
+                        {"trouble", valid_utf8(state.trouble)}}
+      .dump();
+}
+
+void add_routes(httplib::Server& server, FollowedRun& run) {
+  const auto route = [&](const char* path, const httplib::Server::Handler& handler) {
+    server.Get(path, [handler](const Request& request, Response& response) {
+      try {
+        handler(request, response);
+      } catch (const UsageError& error) {
+        refuse(response, 400, error.what());
+      } catch (const std::exception& error) {
+        refuse(response, 500, error.what());
+      }
+    });
+  };
+  const auto answer = [&](const char* path, const char* type, auto* answer_to) {
+    route(path, [&run, type, answer_to](const Request& request, Response& response) {
+      send_packed(request, response, answer_to(Question(request, *run.state().analysed)), type);
+    });
+  };
+  route("/", [&run](const Request& request, Response& response) {
+    send_packed(request, response, render_page(run.state().analysed->run().name),
+                "text/html; charset=utf-8");
+  });
+  route("/api/overview", [&run](const Request&, Response& response) {
+    response.set_header("Content-Encoding", "gzip");
+    send_body(response, std::string(run.state().analysed->overview()), kJsonType);
+  });
+  route("/api/status", [&run](const Request&, Response& response) {
+    run.refresh();
+    send_body(response, status_json(run.state()), kJsonType);
+  });
+  route("/api/perfetto", [&run](const Request& request, Response& response) {
+    send_perfetto(request, response, run.state().analysed);
+  });
+  answer("/api/activity", "application/octet-stream", answer_activity);
+  answer("/api/tile", kJsonType, answer_tile);
+  answer("/api/operation", kJsonType, answer_operation);
+  answer("/api/search", kJsonType, answer_search);
+}
+
+void guard(httplib::Server& server, const std::string& token) {
+  using Verdict = httplib::Server::HandlerResponse;
+  server.set_default_headers({{"Cache-Control", "no-store"},
+                              {"Referrer-Policy", "no-referrer"},
+                              {"X-Content-Type-Options", "nosniff"},
+                              {"X-Frame-Options", "DENY"}});
+  server.set_payload_max_length(0);
+  server.set_pre_routing_handler([token](const Request& request, Response& response) {
+    if (!names_loopback(request.get_header_value("Host"))) {
+      refuse(response, 403, "dprof view answers only at localhost; from elsewhere, use ssh -L");
+    } else if (!same_token(request.get_param_value("token"), token)) {
+      refuse(response, 403, "The token is wrong; open the whole address that dprof view printed");
+    } else {
+      return Verdict::Unhandled;
+    }
+    return Verdict::Handled;
+  });
+}
+
+}  // namespace
+
+void serve_viewer(FollowedRun& run, int port,
+                  const std::function<void(const ViewerAddress&)>& on_ready) {
+  httplib::Server server;
+  server.new_task_queue = [] { return new httplib::ThreadPool(kServerThreads); };
+  server.set_tcp_nodelay(true);
+  server.set_keep_alive_max_count(1000);
+  // The library's default, SO_REUSEPORT, would share a port with a viewer of another run.
+  server.set_socket_options([](int socket) {
+    const int yes = 1;
+    ::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  });
+  const std::string token = new_token();
+  guard(server, token);
+  add_routes(server, run);
+
+  const int bound = port == 0 ? server.bind_to_any_port(kLoopback)
+                              : (server.bind_to_port(kLoopback, port) ? port : -1);
+  if (bound < 0) {
+    throw InputError(fmt::format("cannot listen on {}:{}: {}; choose another with --port",
+                                 kLoopback, port, std::strerror(errno)));
+  }
+  on_ready({bound, fmt::format("http://{}:{}/?token={}", kLoopback, bound, token)});
+  server.listen_after_bind();
+}
+
+}  // namespace dprof::report

@@ -1,0 +1,283 @@
+#include "report/web/tile.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <unordered_map>
+
+#include "report/timeline/details.h"
+#include "trace/parallel.h"
+
+namespace dprof::report {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump_tile(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Json details_json(const std::vector<SliceDetail>& details) {
+  Json object = Json::object();
+  for (const SliceDetail& detail : details) {
+    // A slice carries its own split. Without it, most slices of one name share their details.
+    if (detail.key != "wait_ns" && detail.key != "transfer_ns") {
+      std::visit([&](const auto& value) { object[std::string(detail.key)] = value; }, detail.value);
+    }
+  }
+  return object;
+}
+
+/// Gives equal keys one number, counting from 0.
+template <class Key>
+std::pair<std::int64_t, bool> number_for(std::unordered_map<Key, std::int64_t>& known, Key key) {
+  const auto [entry, is_new] = known.try_emplace(std::move(key), known.size());
+  return {entry->second, is_new};
+}
+
+class TileBuilder : public TrackSink {
+ public:
+  TileBuilder(const Overlay& overlay, Nanos resolution_ns)
+      : overlay_(overlay), resolution_ns_(resolution_ns) {}
+
+  void add_slice(const Track& track, const Slice& slice) override {
+    auto& lanes = track_data(track).lanes;
+    const auto free = std::ranges::find_if(lanes, [&](const std::vector<Drawn>& lane) {
+      return lane.back().interval.end <= slice.interval.start;
+    });
+    if (free == lanes.end()) {
+      lanes.push_back({draw(slice)});
+    } else if (slice.interval.end - free->back().interval.start < resolution_ns_) {
+      merge(free->back(), slice);
+    } else {
+      free->push_back(draw(slice));
+    }
+  }
+
+  /// Values within one step of the resolution give way to their peak.
+  void add_value(const Track& track, AlignedTime time, double value) override {
+    auto& values = track_data(track).values;
+    if (values.size() >= 2 && time - values[values.size() - 2].first < resolution_ns_) {
+      double& peak = values[values.size() - 2].second;
+      peak = std::max(peak, values.back().second);
+      values.pop_back();
+    }
+    values.emplace_back(time, value);
+  }
+
+  void describe(Json& tile, std::vector<std::uint32_t>* operations) {
+    tile["tracks"] = Json::array();
+    for (const auto& [index, data] : tracks_) {
+      Json track{{"name", data.track.name},
+                 {"section", to_string(data.track.section)},
+                 {"unit", data.track.unit},
+                 {"lanes", Json::array()},
+                 {"values", Json::array()}};
+      for (const std::vector<Drawn>& lane : data.lanes) {
+        track["lanes"].push_back(columns_of(lane));
+        for (const Drawn& drawn : lane) {
+          if (operations != nullptr && drawn.operation != kUnknown) {
+            operations->push_back(drawn.operation);
+          }
+        }
+      }
+      for (const auto& [time, value] : data.values) {
+        track["values"].push_back({time - overlay_.extent().start, std::round(value * 100) / 100});
+      }
+      tile["tracks"].push_back(std::move(track));
+    }
+    tile["names"] = std::move(names_);
+    tile["details"] = std::move(details_);
+  }
+
+ private:
+  struct Drawn {
+    AlignedInterval interval;
+    std::int64_t name = 0;
+    std::int64_t details = kUnknown;
+    std::int64_t wait_ns = kUnknown;
+    std::int64_t operation = kUnknown;
+    std::int64_t launch = kUnknown;
+    std::int64_t count = 1;
+    Nanos longest_ns = 0;
+  };
+
+  struct TrackData {
+    Track track;
+    std::vector<std::vector<Drawn>> lanes;
+    std::vector<std::pair<AlignedTime, double>> values;
+  };
+
+  TrackData& track_data(const Track& track) {
+    const auto [entry, is_new] = tracks_.try_emplace(track.index);
+    if (is_new) {
+      entry->second.track = track;
+    }
+    return entry->second;
+  }
+
+  std::int64_t name_number(const Slice& slice) {
+    const auto [number, is_new] =
+        number_for(name_numbers_, string_id(slice.name).value + static_cast<int>(slice.kind));
+    if (is_new) {
+      names_.push_back(Json::array({slice.name, to_string(slice.kind)}));
+    }
+    return number;
+  }
+
+  std::int64_t details_number(const Slice& slice) {
+    const std::vector<SliceDetail> details = details_of(slice, overlay_);
+    if (details.empty()) {
+      return kUnknown;
+    }
+    std::uint64_t hash = 0;
+    for (const SliceDetail& detail : details) {
+      constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15;
+      const std::uint64_t value = std::hash<decltype(detail.value)>{}(detail.value);
+      hash = std::rotl((hash + value) * kOdd, 31) ^ string_id(detail.key).value;
+    }
+    const auto [number, is_new] = number_for(detail_numbers_, hash);
+    if (is_new) {
+      details_.push_back(details_json(details));
+    }
+    return number;
+  }
+
+  Drawn draw(const Slice& slice) {
+    Drawn drawn{.interval = slice.interval,
+                .name = name_number(slice),
+                .details = details_number(slice),
+                .longest_ns = slice.interval.length()};
+    if (!slice.members.empty()) {
+      drawn.wait_ns = slice.members.front()->transfer_start - slice.interval.start;
+      drawn.operation = slice.members.front()->operation;
+    }
+    if (slice.launch != 0) {
+      drawn.launch = number_for(launch_numbers_, slice.launch).first;
+    }
+    return drawn;
+  }
+
+  /// The merged slice has the name of its longest part and the details of its first.
+  void merge(Drawn& last, const Slice& slice) {
+    const bool is_longest = slice.interval.length() > last.longest_ns;
+    last = {.interval = {last.interval.start, slice.interval.end},
+            .name = is_longest ? name_number(slice) : last.name,
+            .details = last.details,
+            .count = last.count + 1,
+            .longest_ns = std::max(last.longest_ns, slice.interval.length())};
+  }
+
+  /// Columns compress better than rows, and gaps better than times.
+  Json columns_of(const std::vector<Drawn>& lane) const {
+    const auto column = [&](auto value_of) {
+      Json::array_t values;
+      values.reserve(lane.size());
+      for (const Drawn& drawn : lane) {
+        values.emplace_back(std::invoke(value_of, drawn));
+      }
+      return values;
+    };
+    AlignedTime end = overlay_.extent().start;
+    std::int64_t launch = 0;
+    Json columns;
+    columns["gap"] = column([&](const Drawn& drawn) {
+      return drawn.interval.start - std::exchange(end, drawn.interval.end);
+    });
+    columns["length"] = column([](const Drawn& drawn) { return drawn.interval.length(); });
+    columns["launch_step"] = column(
+        [&](const Drawn& drawn) { return drawn.launch - std::exchange(launch, drawn.launch); });
+    columns["name"] = column(&Drawn::name);
+    columns["details"] = column(&Drawn::details);
+    columns["wait"] = column(&Drawn::wait_ns);
+    columns["operation"] = column(&Drawn::operation);
+    columns["count"] = column(&Drawn::count);
+    return columns;
+  }
+
+  const Overlay& overlay_;
+  Nanos resolution_ns_;
+  std::map<std::size_t, TrackData> tracks_;
+  std::unordered_map<std::uint64_t, std::int64_t> name_numbers_;
+  std::unordered_map<std::uint64_t, std::int64_t> detail_numbers_;
+  std::unordered_map<std::uint64_t, std::int64_t> launch_numbers_;
+  Json names_ = Json::array();
+  Json details_ = Json::array();
+};
+
+/// Keeps the match that starts nearest to the query's time, within one stretch.
+class NearestMatch : public TrackSink {
+ public:
+  NearestMatch(const SearchQuery& query, AlignedInterval within) : query_(query), within_(within) {}
+
+  void add_slice(const Track& track, const Slice& slice) override {
+    const AlignedTime start = slice.interval.start;
+    const auto same_letter = [](unsigned char a, unsigned char b) {
+      return std::tolower(a) == std::tolower(b);
+    };
+    if (track.section >= Section::kGpu && start >= within_.start &&
+        std::abs(start - query_.from) < distance_ns &&
+        !std::ranges::search(slice.name, query_.text, same_letter).empty()) {
+      distance_ns = std::abs(start - query_.from);
+      interval = slice.interval;
+      track_name = track.name;
+    }
+  }
+
+  void add_value(const Track& /*track*/, AlignedTime /*time*/, double /*value*/) override {}
+
+  Nanos distance_ns = std::numeric_limits<Nanos>::max();
+  AlignedInterval interval;
+  std::string track_name;
+
+ private:
+  const SearchQuery& query_;
+  AlignedInterval within_;
+};
+
+}  // namespace
+
+std::string tile_json(const Timeline& timeline, std::size_t group, AlignedInterval within,
+                      Nanos resolution_ns, std::vector<std::uint32_t>* operations) {
+  TileBuilder builder(timeline.overlay(), resolution_ns);
+  Json tile{{"unreadable_events", timeline.read(timeline.groups().at(group), within, builder)}};
+  builder.describe(tile, operations);
+  return dump_tile(tile);
+}
+
+std::string operation_json(const Timeline& timeline, std::uint32_t number) {
+  const Overlay& overlay = timeline.overlay();
+  const OperationRecord& operation = overlay.operations()[number];
+  Json members = Json::array();
+  for (const MemberRecord& member : overlay.members_of(operation)) {
+    members.push_back({analysis::RowIndex{member.row},
+                       member.interval.start - overlay.extent().start,
+                       member.transfer_start - member.interval.start, member.interval.length()});
+  }
+  return dump_tile(members);
+}
+
+std::string search_json(const Timeline& timeline, const SearchQuery& query) {
+  // Stretches grow from the query's time outwards, so a near match is found quickly.
+  constexpr Nanos kGrowth = 8;
+  const AlignedInterval extent = timeline.overlay().extent();
+  const Nanos reach_ns = query.backwards ? query.from - extent.start : extent.end - query.from;
+  for (Nanos near = 0, far = kSecond; near <= reach_ns; near = std::exchange(far, far * kGrowth)) {
+    const AlignedInterval stretch =
+        query.backwards ? AlignedInterval{query.from - far, query.from - near}
+                        : AlignedInterval{query.from + near + 1, query.from + far + 1};
+    std::vector<NearestMatch> matches(query.groups.size(), {query, stretch});
+    parallel_for(matches.size(), [&](std::size_t i) {
+      timeline.read(timeline.groups().at(query.groups[i]), stretch, matches[i]);
+    });
+    const auto best = std::ranges::min_element(matches, {}, &NearestMatch::distance_ns);
+    if (best != matches.end() && !best->track_name.empty()) {
+      return dump_tile({{"group", query.groups[best - matches.begin()]},
+                        {"track", best->track_name},
+                        {"start", best->interval.start - extent.start},
+                        {"end", best->interval.end - extent.start}});
+    }
+  }
+  return "null";
+}
+
+}  // namespace dprof::report
