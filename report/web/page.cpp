@@ -1,10 +1,9 @@
 #include "report/web/page.h"
 
 #include <fmt/core.h>
-#include <libdeflate.h>
+#include <zlib.h>
 
 #include <map>
-#include <memory>
 
 #include "trace/units.h"
 
@@ -78,14 +77,20 @@ std::string base64(std::string_view bytes) {
 }
 
 std::string gzip(std::string_view bytes, Effort effort) {
-  const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> compressor(
-      libdeflate_alloc_compressor(effort == Effort::kQuick ? 1 : 7), libdeflate_free_compressor);
-  if (!compressor) {
+  constexpr int kGzipWindow = MAX_WBITS + 16;
+  z_stream stream{};
+  if (deflateInit2(&stream, effort == Effort::kQuick ? Z_BEST_SPEED : Z_DEFAULT_COMPRESSION,
+                   Z_DEFLATED, kGzipWindow, MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK) {
     throw std::bad_alloc();
   }
-  std::string packed(libdeflate_gzip_compress_bound(compressor.get(), bytes.size()), '\0');
-  packed.resize(libdeflate_gzip_compress(compressor.get(), bytes.data(), bytes.size(),
-                                         packed.data(), packed.size()));
+  std::string packed(deflateBound(&stream, bytes.size()), '\0');
+  stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(bytes.data()));
+  stream.avail_in = bytes.size();
+  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
+  stream.avail_out = packed.size();
+  deflate(&stream, Z_FINISH);
+  packed.resize(stream.total_out);
+  deflateEnd(&stream);
   return packed;
 }
 

@@ -73,7 +73,10 @@ void send_body(Response& response, std::string body, const char* type) {
 }
 
 void send_packed(const Request& request, Response& response, std::string body, const char* type) {
-  if (request.get_header_value("Accept-Encoding").find("gzip") != std::string::npos) {
+  // Packing pays through a tunnel, but more than this would take much of a zoom's time.
+  constexpr std::size_t kMostPackedBytes = std::size_t{1} << 20;
+  if (body.size() <= kMostPackedBytes &&
+      request.get_header_value("Accept-Encoding").find("gzip") != std::string::npos) {
     response.set_header("Content-Encoding", "gzip");
     body = gzip(body, Effort::kQuick);
   }
