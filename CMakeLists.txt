@@ -28,3 +28,5 @@ endif()
 if(DPROF_BUILD_BENCHMARKS)
   add_subdirectory(bench)
 endif()
+
+include(Packaging)

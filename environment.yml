@@ -20,7 +20,6 @@ dependencies:
   - libsodium
   - nlohmann_json
   - openmpi
-  - protozero
   - sqlite
   - xxhash
   - zeromq

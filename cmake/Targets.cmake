@@ -51,6 +51,10 @@ function(dprof_program name)
   cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE fmt::fmt ${arg_USES})
+  # An RPATH, unlike a RUNPATH, also serves the bundled libraries when they look for each other.
+  set_target_properties(${name} PROPERTIES
+    INSTALL_RPATH $ORIGIN/../${DPROF_PRIVATE_LIBDIR}/bundled)
+  target_link_options(${name} PRIVATE LINKER:--disable-new-dtags LINKER:--as-needed)
   dprof_sanitize(${name})
   install(TARGETS ${name} RUNTIME DESTINATION bin)
 endfunction()

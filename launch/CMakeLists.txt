@@ -12,10 +12,11 @@ foreach(file IN LISTS command_files)
 endforeach()
 file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/table.cpp CONTENT
   "#include \"launch/cli/command.h\"\nnamespace dprof::launch {\n${declared}std::vector<Command> all_commands() { return {${listed}}; }\n}\n")
-dprof_program(dprof SOURCES dprof_main.cpp ${command_files} ${CMAKE_CURRENT_BINARY_DIR}/table.cpp
-  USES dprof_cli dprof_aggregator nlohmann_json::nlohmann_json)
+dprof_library(commands FOLDERS commands USES dprof_cli dprof_aggregator)
+target_sources(dprof_commands PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/table.cpp)
+dprof_program(dprof SOURCES dprof_main.cpp USES dprof_commands)
 
 dprof_add_folders()
-foreach(name perfetto timeline web tables top graph wrap host stream doctor)
-  target_link_libraries(dprof PRIVATE $<TARGET_NAME_IF_EXISTS:dprof_${name}>)
+foreach(name perfetto timeline web tables top graph_export wrap host stream doctor)
+  target_link_libraries(dprof_commands PRIVATE $<TARGET_NAME_IF_EXISTS:dprof_${name}>)
 endforeach()

@@ -9,7 +9,7 @@ packages_build=(build-essential cmake ninja-build pkg-config capnproto libcapnp-
   libzmq3-dev libsodium-dev libcli11-dev libcpp-httplib-dev libdw-dev libfmt-dev
   libprotozero-dev libsqlite3-dev libxxhash-dev libzstd-dev nlohmann-json3-dev
   zlib1g-dev libopenmpi-dev openmpi-bin)
-packages_test=(libgtest-dev libgmock-dev python3 python3-pytest python3-protobuf protobuf-compiler
+packages_test=(libgtest-dev libgmock-dev python3 python3-pytest python3-protobuf protobuf-compiler python3-selenium
   iproute2 nftables procps util-linux)
 packages_lint=(clang-format clang-tidy flake8 git mypy shellcheck)
 packages_bench=(libbenchmark-dev python3)
@@ -74,12 +74,11 @@ install_dependencies() {
   export python
 }
 
-# The viewer's tests and linters need Node and a browser. Without them those tests skip.
-install_web_tools() {
-  command -v npm >/dev/null || install_with_apt nodejs npm || return 1
-  command -v chromium >/dev/null || install_with_apt chromium || true
-  [ "$root/node_modules/.package-lock.json" -nt "$root/package.json" ] ||
-    (cd "$root" && npm install --no-audit --no-fund --loglevel=error)
+# The viewer's linters. Building dprof needs no Node.
+install_node_tools() {
+  command -v npm >/dev/null || install_with_apt nodejs npm
+  [ "$root/node_modules/.package-lock.json" -nt "$root/package-lock.json" ] ||
+    (cd "$root" && npm ci --no-audit --no-fund --loglevel=error)
 }
 
 # build_project [CMAKE_OPTION...]. A unity build takes a third of the time from scratch.

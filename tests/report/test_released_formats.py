@@ -1,0 +1,36 @@
+"""A run of each released format must open whole and give the report that it gave then.
+
+Never write these fixtures again. Where a release corrects a wrong figure, change just that figure
+in the expected report, and say why in the commit.
+"""
+
+import json
+
+import pytest
+
+from harness import FIXTURES, report
+
+# Sentences for people may be reworded.
+PROSE = {"message", "advice", "evidence", "warnings", "reason"}
+
+
+def assert_reproduces(released, today, where):
+    """Keys may have been added since; each released one keeps its value."""
+    if isinstance(released, dict):
+        for key, value in released.items():
+            assert key in today, f"{where}.{key}"
+            if key not in PROSE:
+                assert_reproduces(value, today[key], f"{where}.{key}")
+    elif isinstance(released, list):
+        assert len(today) == len(released), where
+        for index, value in enumerate(released):
+            assert_reproduces(value, today[index], f"{where}[{index}]")
+    else:
+        assert today == (pytest.approx(released) if isinstance(released, float) else released), where
+
+
+@pytest.mark.parametrize("release", ["format-1"])
+def test_a_released_run_gives_its_released_report(release):
+    released = json.loads((FIXTURES / release / "report.json").read_text())
+    assert released["iterations"] and released["findings"]
+    assert_reproduces(released, report(FIXTURES / release / "run.dprof"), release)
