@@ -58,9 +58,9 @@ class ProcessWatch {
   void release() {
     if (!threads_.empty()) {
       tick();
-      flush(transport::local_now());
-      threads_.clear();
     }
+    flush(transport::local_now());
+    threads_.clear();
     next_scan_ = {};
   }
 
@@ -75,6 +75,9 @@ class ProcessWatch {
   };
 
   void flush(LocalTime now) {
+    if (lost_ > 0) {
+      rows_.add_quality("cpu_records_lost", std::exchange(lost_, 0));
+    }
     for (auto& [id, thread] : threads_) {
       if (thread.states) {
         thread.states->flush(now);
@@ -108,7 +111,7 @@ class ProcessWatch {
     if (record.kind == PerfRecord::kCodeMapped) {
       code_changed_ = true;
     } else if (record.kind == PerfRecord::kLost) {
-      rows_.add_quality("cpu_records_lost", record.lost);
+      lost_ += record.lost;
     } else if (record.kind == PerfRecord::kSample) {
       if (std::exchange(code_changed_, false)) {
         code_.refresh();
@@ -175,6 +178,7 @@ class ProcessWatch {
   AddressSpace code_;
   bool code_changed_ = true;
   bool reported_ = false;
+  std::int64_t lost_ = 0;
   std::map<pid_t, Thread> threads_;
   LocalTime next_scan_;
 };

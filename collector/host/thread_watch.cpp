@@ -105,10 +105,17 @@ void ThreadWatch::take(const PerfRecord& record) {
 }
 
 void ThreadWatch::explain_block(LocalTime now) {
-  if (block_explained_ || !is_blocked(activity_)) {
+  // Waking leaves no record, so the main thread is also watched for the wait for a core after it.
+  if (!is_blocked(activity_) || (block_explained_ && thread_ != process_)) {
     return;
   }
-  if (const std::optional<ThreadActivity> seen = ask_proc(); seen && is_blocked(seen)) {
+  const std::optional<ThreadActivity> seen = ask_proc();
+  if (seen == ThreadActivity::kRunning) {
+    change(now, ThreadActivity::kDescheduled);
+  } else if (seen) {
+    if (block_explained_) {
+      change(now, seen);
+    }
     activity_ = seen;
     last_explanation_ = *seen;
     explained_at_ = now;

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import os
 import time
+from _functools import partial  # Built in, whereas functools takes milliseconds to import.
 
 PYTHON_SOURCE = 32
 ANNOTATION = 3
 GARBAGE_COLLECTION = 6
 
-now_ns = functools.partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC_RAW)
+now_ns = partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC_RAW)
 
 
 class Recorder:
@@ -22,7 +22,7 @@ class Recorder:
         text, number = ctypes.c_char_p, ctypes.c_int64
         library.dprof_range.argtypes = [ctypes.c_uint32, text, text, number, number]
         library.dprof_range.restype = None
-        self._level = functools.partial(library.dprof_level, PYTHON_SOURCE)
+        self._level = partial(library.dprof_level, PYTHON_SOURCE)
         self._range = library.dprof_range
         self._source = library.dprof_source
 
