@@ -10,6 +10,9 @@ constexpr Nanos kSteadyDrift = 60 * kSecond;
 /// A piece has at least this many operations, so that a quiet stretch joins its neighbour.
 constexpr std::size_t kFewestPerPiece = 64;
 
+/// Clocks that have not settled after this many corrections contradict each other.
+constexpr int kMostRounds = 16;
+
 /// What the clocks aligned so far say about one operation.
 struct Meeting {
   Contact estimated;
@@ -108,6 +111,77 @@ void contribute(const ClockContacts& clock, const ClockFit& fit, std::vector<Mee
   }
 }
 
+/// How far each clock's offset must rise (`direction` 1) or fall (-1) for all operations to be
+/// causal. The `held` clocks move as one, and the result is relative to them. This is Bellman-Ford
+/// on difference constraints; null if it does not settle.
+std::optional<std::vector<Nanos>> push_apart(const std::vector<ClockContacts>& clocks,
+                                             const std::vector<ClockFit>& fits,
+                                             const std::vector<bool>& held,
+                                             std::size_t operation_count, Nanos direction) {
+  std::vector<Nanos> moves(clocks.size() + 1);
+  const auto move_of = [&](std::size_t clock) -> Nanos& {
+    return held[clock] ? moves.back() : moves[clock];
+  };
+  const auto for_each_contact = [&](auto visit) {
+    for (std::size_t i = 0; i < clocks.size(); ++i) {
+      const Nanos moved = move_of(i);
+      for (const ClockContacts::Part& part : clocks[i].parts) {
+        if (fits[i].method() != Method::kNone) {
+          visit(i, moved, part.operation, to_aligned(part.contact, fits[i]).shifted_back(moved));
+        }
+      }
+    }
+  };
+  for (int round = 0; round < kMostRounds; ++round) {
+    std::vector<Contact> meetings(operation_count);
+    for_each_contact([&](std::size_t, Nanos, std::uint32_t operation, Contact own) {
+      meetings[operation].meet(own);
+    });
+    const std::vector<Nanos> before = moves;
+    for_each_contact([&](std::size_t clock, Nanos moved, std::uint32_t operation, Contact own) {
+      const Contact all = meetings[operation];
+      if (direction > 0 && own.sent > all.received) {
+        move_of(clock) = std::max(move_of(clock), moved + own.sent - all.received);
+      } else if (direction < 0 && own.received < all.sent) {
+        move_of(clock) = std::min(move_of(clock), moved + own.received - all.sent);
+      }
+    });
+    if (moves == before) {
+      for (std::size_t i = 0; i < clocks.size(); ++i) {
+        moves[i] = move_of(i) - moves.back();
+      }
+      return moves;
+    }
+  }
+  return std::nullopt;
+}
+
+/// An early clock's guess can leave a later one no causal offset. This moves them all just enough.
+bool reconcile(const std::vector<ClockContacts>& clocks, const std::vector<bool>& held,
+               std::size_t operation_count, std::vector<ClockFit>& fits) {
+  const auto up = push_apart(clocks, fits, held, operation_count, 1);
+  const auto down = up ? push_apart(clocks, fits, held, operation_count, -1) : std::nullopt;
+  if (!up || !down) {
+    return false;
+  }
+  for (std::size_t i = 0; i < fits.size(); ++i) {
+    // Rounding all of them down keeps whole-numbered constraints true.
+    if (const Nanos move = ((*up)[i] + (*down)[i]) >> 1;
+        move != 0 && fits[i].method() != Method::kNone) {
+      std::vector<ClockFit::Knot> knots = fits[i].knots();
+      std::ranges::for_each(knots, [&](ClockFit::Knot& knot) { knot.offset_ns += move; });
+      const std::optional<Nanos> bound = fits[i].bound_ns();
+      fits[i] = {Method::kCollectives, knots,
+                 bound ? std::optional(*bound + std::abs(move)) : bound};
+    }
+  }
+  return true;
+}
+
+bool is_at_zero(const ClockFit& fit) {
+  return std::ranges::all_of(fit.knots(), [](ClockFit::Knot knot) { return knot.offset_ns == 0; });
+}
+
 }  // namespace
 
 ClockFit fit_along(const OffsetLine& line, LocalInterval extent, std::optional<Nanos> bound_ns) {
@@ -151,6 +225,20 @@ void fit_from_collectives(const std::vector<ClockContacts>& clocks, std::size_t 
     return aligned_one;
   };
   while (sweep(Demand::kZeroAllowed) || sweep(Demand::kTwoSided) || sweep(Demand::kAnything)) {
+  }
+  if (std::ranges::none_of(
+          meetings, [](const Meeting& m) { return m.estimated.sent > m.estimated.received; })) {
+    return;
+  }
+  for (const bool hold_zeros : {true, false}) {
+    std::vector<bool> held;
+    held.reserve(fits.size());
+    for (const ClockFit& fit : fits) {
+      held.push_back(fit.method() != Method::kCollectives || (hold_zeros && is_at_zero(fit)));
+    }
+    if (reconcile(clocks, held, operation_count, fits)) {
+      return;
+    }
   }
 }
 

@@ -31,6 +31,9 @@ struct Contact {
     sent = std::max(sent, other.sent);
     received = std::min(received, other.received);
   }
+  Contact shifted_back(Nanos ns) const {
+    return {sends() ? sent - ns : sent, receives() ? received - ns : received};
+  }
   /// Whether neither receives more than `slack_ns` before the other sent.
   bool is_causal_with(Contact other, Nanos slack_ns) const {
     return sent <= std::min(other.received, kReceivesNothing - slack_ns) + slack_ns &&

@@ -76,7 +76,8 @@ class OrderMatcher {
     for (const Sequence::Member* member : members) {
       const std::vector<Occurrence> own = occurrences_of(job_, *member, fit_of(member->rank));
       const Nanos slack = slack_of(member->rank);
-      const Pairing pairing = pair_in_order(profile.occurrences, own, {slack + largest_slack});
+      const std::vector<Pair> pairs =
+          pair_in_order(profile.occurrences, own, {slack + largest_slack});
       largest_slack = std::max(largest_slack, slack);
 
       Profile merged;
@@ -93,10 +94,12 @@ class OrderMatcher {
           }
         }
       };
-      for (const Pairing::Pair pair : pairing.pairs) {
+      for (const Pair pair : pairs) {
         take_unpaired(pair.left, pair.right);
         Occurrence joined = profile.occurrences[i];
-        joined.contact.meet(own[j].contact);
+        if (!clocks_.rough) {
+          joined.contact.meet(own[j].contact);
+        }
         merged.push(joined, profile.drafts[i++]);
         draft_of({member->rank, member->entries[j++]}) = merged.drafts.back();
       }

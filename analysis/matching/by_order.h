@@ -9,10 +9,12 @@
 
 namespace dprof::analysis {
 
-/// Both are parallel to Job::fits.
+/// The vectors are parallel to Job::fits.
 struct WorkingClocks {
   std::vector<clocksync::ClockFit> fits;
   std::vector<Nanos> slack_ns;
+  /// Each clock suits only one other, so a match is held to be causal with its first member only.
+  bool rough = false;
 };
 
 /// The job's aligned clocks, and a rough fit for each other one that the sequences join to them.

@@ -73,6 +73,7 @@ void match_unnumbered(Job& job, Drafts& drafts) {
   }
   align_by_drafts(job, drafts);
   // Again, on the clocks that the report will state, and with no slack but that of probes.
+  clocks.rough = false;
   for (std::size_t i = 0; i < job.fits.size(); ++i) {
     clocks.fits[i] = job.fits[i];
     clocks.slack_ns[i] = job.fits[i].method() == Method::kProbes ? clocks.slack_ns[i] : 0;

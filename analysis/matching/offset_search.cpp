@@ -20,20 +20,44 @@ constexpr std::size_t kSuppositionsFollowed = 8;
 /// A line fitted so far is trusted this many times further.
 constexpr Nanos kGrowth = 4;
 constexpr Nanos kSlackPerScatter = 4;
-/// As many pairs with this share of the best evidence are a tie.
-constexpr double kTiedEvidence = 0.8;
+/// Pairs whose ends lie this many times closer than other pairs' are no accident.
+constexpr Nanos kDecisiveSharpness = 16;
+/// Fewer pairs than this end together by construction.
+constexpr std::size_t kFewestSharp = 3;
+
+/// A window that starts a step later, or a few lost events, still leave this share paired.
+constexpr double kNearlyAll = 0.8;
 
 struct Supposition {
   OffsetLine line;
-  Nanos reach_ns = 0;  ///< How far from its origin the neighbours lie.
+  Nanos reach_ns = 0;        ///< How far from its origin the neighbours lie.
+  std::ptrdiff_t shift = 0;  ///< The index of an aligned operation minus that of its own.
   double promise = 0;
 };
 
 struct Outcome {
   OffsetLine line;
   OffsetEvidence bounds;
-  std::vector<Pairing::Pair> pairs;  ///< Of all sequences, one after another.
-  double evidence = 0;
+  std::vector<Pair> pairs;      ///< Of all sequences, one after another.
+  std::size_t gaps = 0;         ///< Places between two pairs where something has no partner.
+  std::vector<Nanos> end_gaps;  ///< Of those that are collectives.
+  Nanos total_length_ns = 0;    ///< Of the same.
+
+  /// How closely four in five collectives end together. Null for too few.
+  std::optional<Nanos> blur_ns() const {
+    if (end_gaps.size() < kFewestSharp) {
+      return std::nullopt;
+    }
+    std::vector<Nanos> ranked = end_gaps;
+    const auto quantile = ranked.begin() + ranked.size() * 4 / 5;
+    std::ranges::nth_element(ranked, quantile);
+    return *quantile + kMicrosecond;
+  }
+
+  bool is_sharp() const {
+    const std::optional<Nanos> blur = blur_ns();
+    return blur && *blur * kDecisiveSharpness < total_length_ns / std::ssize(end_gaps);
+  }
 };
 
 /// Pairs the operations that end within `reach_ns` of `centre`.
@@ -50,13 +74,19 @@ Outcome pair_under(const std::vector<SharedSequence>& sequences, const OffsetLin
         moved.push_back(own.shifted_back(line.at({own.end})));
       }
     }
-    const Pairing pairing = pair_in_order(sequence.aligned, moved, rules);
-    for (const Pairing::Pair pair : pairing.pairs) {
+    std::optional<Pair> next;
+    for (const Pair pair : pair_in_order(sequence.aligned, moved, rules)) {
+      outcome.gaps += next.value_or(pair) == pair ? 0 : 1;
+      next = {pair.left + 1, pair.right + 1};
       const Occurrence& own = *near[pair.right];
-      outcome.bounds.add({own.end}, own.contact, sequence.aligned[pair.left].contact);
+      const Occurrence& other = sequence.aligned[pair.left];
+      outcome.bounds.add({own.end}, own.contact, other.contact);
       outcome.pairs.push_back(pair);
+      if (own.contact.is_mutual() && other.contact.is_mutual()) {
+        outcome.end_gaps.push_back(std::abs(moved[pair.right].end - other.end));
+        outcome.total_length_ns += std::max(own.end - own.start, other.end - other.start);
+      }
     }
-    outcome.evidence += pairing.evidence;
   }
   return outcome;
 }
@@ -69,7 +99,7 @@ Supposition suppose(const SharedSequence& sequence, std::ptrdiff_t i, std::ptrdi
   const std::ptrdiff_t after = std::min(std::ssize(aligned) - i, std::ssize(own) - j);
   const std::ptrdiff_t first = -std::min(before, kNeighbours);
   const std::ptrdiff_t last = std::min(after - 1, kNeighbours);
-  Supposition supposition{{{own[j].end}, own[j].end - aligned[i].end}};
+  Supposition supposition{.line = {{own[j].end}, own[j].end - aligned[i].end}, .shift = i - j};
   Nanos& offset = supposition.line.offset_ns;
   // A send may have lain in a buffer for long, so the fastest of the neighbours sets the offset.
   for (std::ptrdiff_t k = first; k <= last && !own[j].contact.is_mutual(); ++k) {
@@ -119,6 +149,20 @@ std::vector<Supposition> suppositions(const SharedSequence& sequence, const Pair
   return ranked;
 }
 
+/// The line that suits a shift if nothing is missing on either side. Null if none does.
+std::optional<OffsetLine> line_of_shift(const SharedSequence& sequence, std::ptrdiff_t shift) {
+  OffsetEvidence bounds;
+  for (std::ptrdiff_t j = std::max<std::ptrdiff_t>(-shift, 0);
+       j < std::min(std::ssize(sequence.own), std::ssize(sequence.aligned) - shift); ++j) {
+    bounds.add({sequence.own[j].end}, sequence.own[j].contact, sequence.aligned[j + shift].contact);
+  }
+  if (bounds.empty()) {
+    return std::nullopt;
+  }
+  const OffsetLine line = bounds.best_line();
+  return bounds.allows(line) ? std::optional(line) : std::nullopt;
+}
+
 Outcome follow(const std::vector<SharedSequence>& sequences, const Supposition& supposition,
                PairingRules rules) {
   const LocalTime centre = supposition.line.origin;
@@ -166,41 +210,67 @@ std::size_t possible_pairs(const std::vector<SharedSequence>& sequences, bool eq
   return possible;
 }
 
-bool pairs_everything(const Outcome& outcome, const std::vector<SharedSequence>& sequences) {
+/// The share of all operations, on both sides, that have a partner.
+double coverage(const Outcome& outcome, const std::vector<SharedSequence>& sequences) {
   std::size_t occurrences = 0;
   for (const SharedSequence& sequence : sequences) {
     occurrences += sequence.aligned.size() + sequence.own.size();
   }
-  return 2 * outcome.pairs.size() == occurrences;
+  return 2.0 * static_cast<double>(outcome.pairs.size()) / static_cast<double>(occurrences);
 }
 
-/// The best outcome, and whether it is tied. A tie goes to the smaller offset.
-std::pair<Outcome, bool> best_outcome(const std::vector<SharedSequence>& sequences,
-                                      const PairingRules& rules) {
+/// The first is for an offset of zero.
+std::vector<Outcome> outcomes_of(const std::vector<SharedSequence>& sequences,
+                                 const PairingRules& rules) {
   const SharedSequence& longest = *std::ranges::max_element(sequences, {}, [](const auto& each) {
     return std::min(each.aligned.size(), each.own.size());
   });
-  std::vector<Outcome> outcomes{pair_under(sequences, {}, rules)};
-  if (pairs_everything(outcomes.back(), sequences)) {
-    return {outcomes.back(), false};
+  std::vector<Outcome> outcomes;
+  const auto settles = [&](Outcome outcome) {
+    outcomes.push_back(std::move(outcome));
+    return coverage(outcomes.back(), sequences) == 1;
+  };
+  if (settles(pair_under(sequences, {}, rules))) {
+    return outcomes;
   }
   for (const Supposition& supposition : suppositions(longest, rules)) {
-    outcomes.push_back(follow(sequences, supposition, rules));
-    if (pairs_everything(outcomes.back(), sequences)) {
+    const std::optional<OffsetLine> line = line_of_shift(longest, supposition.shift);
+    if ((line && settles(pair_under(sequences, *line, rules))) ||
+        settles(follow(sequences, supposition, rules))) {
       break;
     }
   }
-  const Outcome* const strongest = &*std::ranges::max_element(outcomes, {}, &Outcome::evidence);
-  const Outcome* best = strongest;
-  bool tied = false;
-  for (const Outcome& other : outcomes) {
-    if (other.pairs.size() == strongest->pairs.size() && other.pairs != strongest->pairs &&
-        other.evidence >= kTiedEvidence * strongest->evidence) {
-      tied = true;
-      best = std::abs(other.line.offset_ns) < std::abs(best->line.offset_ns) ? &other : best;
+  return outcomes;
+}
+
+/// Drops the outcomes that are far less sharp than one with a comparable number of pairs.
+std::vector<const Outcome*> credible(const std::vector<Outcome>& outcomes,
+                                     const std::vector<SharedSequence>& sequences) {
+  std::vector<const Outcome*> kept;
+  for (const Outcome& outcome : outcomes) {
+    const std::optional<Nanos> blur = outcome.blur_ns();
+    const double own = coverage(outcome, sequences);
+    const auto outshines = [&](const Outcome& other) {
+      return coverage(other, sequences) >= own * (own >= kNearlyAll ? kNearlyAll : 0.5) &&
+             other.is_sharp() && other.blur_ns() < blur.value_or(0) / kDecisiveSharpness;
+    };
+    if (std::ranges::none_of(outcomes, outshines)) {
+      kept.push_back(&outcome);
     }
   }
-  return {*best, tied};
+  return kept;
+}
+
+/// Whether `best` is worth moving a clock for. A few more blurred pairs with gaps among them are
+/// not.
+bool is_convincing(const Outcome& best, const Outcome& at_zero,
+                   const std::vector<SharedSequence>& sequences) {
+  const double share = coverage(best, sequences);
+  const double share_at_zero = coverage(at_zero, sequences);
+  if (best.is_sharp() || share > 2 * share_at_zero) {
+    return true;
+  }
+  return share >= kNearlyAll && (best.gaps == 0 || share_at_zero < kNearlyAll * share);
 }
 
 }  // namespace
@@ -211,15 +281,24 @@ std::optional<RoughOffset> search_offset(const std::vector<SharedSequence>& sequ
     if (possible == 0) {
       continue;
     }
-    const auto [best, tied] = best_outcome(sequences, {.equal_steps_only = equal_steps_only});
+    const std::vector<Outcome> outcomes =
+        outcomes_of(sequences, {.equal_steps_only = equal_steps_only});
+    const std::vector<const Outcome*> rivals = credible(outcomes, sequences);
+    const Outcome* best = *std::ranges::max_element(rivals, {}, [](const Outcome* outcome) {
+      return std::tuple(outcome->pairs.size(), outcome->bounds.allows({}),
+                        -std::abs(outcome->line.offset_ns));
+    });
     // If few pairs have equal steps, the ranks number their steps differently.
-    if (best.bounds.empty() || (equal_steps_only && 2 * best.pairs.size() < possible)) {
+    if (best->bounds.empty() || (equal_steps_only && 2 * best->pairs.size() < possible)) {
       continue;
     }
-    if (best.bounds.allows({})) {
+    const bool tied = std::ranges::any_of(rivals, [&](const Outcome* other) {
+      return other->pairs.size() == best->pairs.size() && other->pairs != best->pairs;
+    });
+    if (best->bounds.allows({}) || !is_convincing(*best, outcomes.front(), sequences)) {
       return RoughOffset{.tied = tied};
     }
-    return RoughOffset{best.line, kSlackPerScatter * best.bounds.scatter_ns(best.line), tied};
+    return RoughOffset{best->line, best->bounds.scatter_ns(best->line), tied};
   }
   return std::nullopt;
 }

@@ -13,8 +13,9 @@ namespace {
 constexpr std::ptrdiff_t kReach = 16;
 /// Older profilers record whole microseconds, so closer ends than this are no better evidence.
 constexpr double kEndResolution = 2 * kMicrosecond;
-/// Any earlier send is causal, so for sends the number of pairs has to count for more than timing.
-constexpr double kOneWayEvidence = 4;
+/// For any causal pair. Ends can coincide by luck, above all on a GPU that ranks share in time
+/// slices, so it takes several sharp pairs to outweigh one more pair.
+constexpr double kPairEvidence = 8;
 constexpr double kEqualStepEvidence = 4;
 constexpr double kEqualNameEvidence = 0.5;
 /// For overlapping operations whose arguments differ: only their neighbours can vouch for them.
@@ -37,15 +38,15 @@ double closeness(Nanos gap, Nanos range) {
 
 /// A receiver that waited ends soon after its sender does.
 double delivery_evidence(const Occurrence& sender, const Occurrence& receiver) {
-  return kOneWayEvidence + closeness(receiver.end - std::max(receiver.start, sender.end),
-                                     receiver.end - receiver.start);
+  return kPairEvidence + closeness(receiver.end - std::max(receiver.start, sender.end),
+                                   receiver.end - receiver.start);
 }
 
 /// The heaviest chain of pairs that ends below each index of the left side: a Fenwick tree.
 class Chains {
  public:
   struct Link {
-    Pairing::Pair pair{};
+    Pair pair{};
     double total = 0;
     std::uint32_t previous = 0;  ///< Link 0 is the empty chain.
   };
@@ -62,7 +63,7 @@ class Chains {
     return best;
   }
 
-  void extend(Pairing::Pair pair, double evidence) {
+  void extend(Pair pair, double evidence) {
     const std::uint32_t previous = best_below(pair.left);
     const auto link = static_cast<std::uint32_t>(links_.size());
     links_.push_back({pair, links_[previous].total + evidence, previous});
@@ -78,9 +79,9 @@ class Chains {
 
 /// Drops pairs that look like chance, unless they lie within an unbroken run of sound ones.
 void drop_doubtful(std::span<const Occurrence> left, std::span<const Occurrence> right,
-                   std::vector<Pairing::Pair>& pairs) {
+                   std::vector<Pair>& pairs) {
   std::vector<Nanos> gaps;
-  for (const Pairing::Pair pair : pairs) {
+  for (const Pair pair : pairs) {
     gaps.push_back(std::abs(left[pair.left].end - right[pair.right].end));
   }
   const Nanos usual = median(gaps).value_or(0) + static_cast<Nanos>(kEndResolution);
@@ -91,7 +92,7 @@ void drop_doubtful(std::span<const Occurrence> left, std::span<const Occurrence>
     return conflict(a, b) || (!at_edge && a.contact.is_mutual() && b.contact.is_mutual() &&
                               gaps[k] / kDoubtfulEndGap > std::max(usual, overlap));
   };
-  std::vector<Pairing::Pair> kept;
+  std::vector<Pair> kept;
   for (std::size_t first = 0, next = 0; first < pairs.size(); first = next) {
     for (next = first + 1; next < pairs.size() && pairs[next].left == pairs[next - 1].left + 1 &&
                            pairs[next].right == pairs[next - 1].right + 1;) {
@@ -118,8 +119,7 @@ Occurrence Occurrence::shifted_back(Nanos offset_ns) const {
   Occurrence moved = *this;
   moved.start -= offset_ns;
   moved.end -= offset_ns;
-  moved.contact.sent -= contact.sends() ? offset_ns : 0;
-  moved.contact.received -= contact.receives() ? offset_ns : 0;
+  moved.contact = contact.shifted_back(offset_ns);
   return moved;
 }
 
@@ -143,12 +143,12 @@ double pair_evidence(const Occurrence& left, const Occurrence& right, const Pair
   if (!mutual && right.contact.sends() && left.contact.receives()) {
     return agreement + delivery_evidence(right, left);
   }
-  return agreement + 1 +
+  return agreement + kPairEvidence +
          closeness(left.end - right.end, (left.end - left.start) + (right.end - right.start));
 }
 
-Pairing pair_in_order(std::span<const Occurrence> left, std::span<const Occurrence> right,
-                      const PairingRules& rules) {
+std::vector<Pair> pair_in_order(std::span<const Occurrence> left, std::span<const Occurrence> right,
+                                const PairingRules& rules) {
   std::vector<Nanos> latest_end;
   for (const Occurrence& occurrence : left) {
     latest_end.push_back(latest_end.empty() ? occurrence.end
@@ -166,17 +166,14 @@ Pairing pair_in_order(std::span<const Occurrence> left, std::span<const Occurren
       }
     }
   }
-  Pairing pairing;
+  std::vector<Pair> pairs;
   for (std::uint32_t link = chains.best_below(left.size()); link != 0;
        link = chains[link].previous) {
-    pairing.pairs.push_back(chains[link].pair);
+    pairs.push_back(chains[link].pair);
   }
-  std::ranges::reverse(pairing.pairs);
-  drop_doubtful(left, right, pairing.pairs);
-  for (const Pairing::Pair pair : pairing.pairs) {
-    pairing.evidence += pair_evidence(left[pair.left], right[pair.right], rules);
-  }
-  return pairing;
+  std::ranges::reverse(pairs);
+  drop_doubtful(left, right, pairs);
+  return pairs;
 }
 
 }  // namespace dprof::analysis

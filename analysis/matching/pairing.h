@@ -31,22 +31,18 @@ struct PairingRules {
   bool equal_steps_only = false;
 };
 
-struct Pairing {
-  struct Pair {
-    std::uint32_t left;
-    std::uint32_t right;
-    friend bool operator==(const Pair&, const Pair&) = default;
-  };
-
-  std::vector<Pair> pairs;  ///< Ascending on both sides.
-  double evidence = 0;
+/// An index into each side.
+struct Pair {
+  std::uint32_t left;
+  std::uint32_t right;
+  friend bool operator==(const Pair&, const Pair&) = default;
 };
 
 /// How strongly the two look like one operation. 0 if they cannot be.
 double pair_evidence(const Occurrence& left, const Occurrence& right, const PairingRules& rules);
 
-/// Both are in launch order and on one clock.
-Pairing pair_in_order(std::span<const Occurrence> left, std::span<const Occurrence> right,
-                      const PairingRules& rules);
+/// Both are in launch order and on one clock. The pairs ascend on both sides.
+std::vector<Pair> pair_in_order(std::span<const Occurrence> left, std::span<const Occurrence> right,
+                                const PairingRules& rules);
 
 }  // namespace dprof::analysis

@@ -90,6 +90,7 @@ class RoughAlignment {
     const std::uint32_t clock = job_.fit_index[rank];
     const LocalInterval extent = job_.ranks[rank].extent.value_or(LocalInterval{});
     clocks_.fits[clock] = clocksync::fit_along(found->line, extent, std::nullopt);
+    clocks_.rough = true;
     clocks_.slack_ns[clock] = found->slack_ns;
     job_.quality["tied_matchings"] += found->tied ? 1 : 0;
     return true;
