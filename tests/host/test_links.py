@@ -11,7 +11,7 @@ MIB = 2**20
 
 def train(cluster, folder):
     run(*cluster.mpirun(folder), WRAP, "-o", "run.dprof", "--report", "false",
-        built(BIN / "train-mpi"), "--steps", STEPS, "--no-overlap")
+        built(BIN / "train-mpi"), "--steps", STEPS, "--no-overlap", "--bucket-kib", 512)
     return report(folder / "run.dprof")
 
 
@@ -42,8 +42,8 @@ def test_nic_bytes_match_the_job_and_a_shaped_link_is_blamed_instead_of_its_rank
 @pytest.fixture
 def wrapped(tmp_path, hardware):
     def wrap(*command):
-        run(WRAP, "-o", tmp_path / "run.dprof", "--report", "false", *command,
-            env=hardware.environment())
+        run(WRAP, "-o", tmp_path / "run.dprof", "--report", "false", "--cpuctxsw", "process-tree",
+            *command, env=hardware.environment())
         return report(tmp_path / "run.dprof")
 
     return wrap

@@ -68,7 +68,7 @@ def test_pytorch_phases_are_recorded_once_each_and_mark_iterations(python, tmp_p
 
 def test_an_unknown_pytorch_runs_and_is_reported(python, tmp_path):
     (tmp_path / "torch.py").write_text("version = 99\n")
-    assert python("import torch\nprint(torch.version)").stdout == "99\n"
+    assert python("import torch\nprint(torch.version)", "-s", "cpu").stdout == "99\n"
     absent = report(tmp_path / "run.dprof")["quality"]["unavailable"]
     assert "pytorch" in [source["source"] for source in absent]
 
