@@ -19,6 +19,12 @@ constexpr Nanos kHullWindow = 500 * kMillisecond;
 constexpr std::size_t kFewestHullSamples = 5;
 // One direction is taken to be queueing if its delays scatter this many times more.
 constexpr double kQueueingScatter = 4;
+// A path without a queue is about as quick again and again: in at least one probe of this many.
+constexpr std::ptrdiff_t kProbesPerQuickOne = 20;
+// Otherwise, a round trip that swings by this share of itself, one way only, is mostly a queue.
+constexpr double kQueueSwing = 0.02;
+// What such a path is then taken to need without its queue: that of a cluster's network.
+constexpr double kUsualRoundTripNs = 20'000;
 // Closer knots would turn a microsecond of noise into hundreds of ppm.
 constexpr Nanos kClosestKnots = 20 * kMillisecond;
 // No real clock drifts this fast; a steeper piece comes from a jump or from damage.
@@ -46,15 +52,13 @@ struct HullPoint {
 
 struct HullEdge {
   double value = 0;    ///< At time 0.
-  double scatter = 0;  ///< The points' mean distance below the edge.
+  double scatter = 0;  ///< The points' median distance below the edge.
 };
 
 /// The edge of the upper convex hull that spans time 0. `points` ascend, with a mean time near 0.
 HullEdge upper_hull_edge(const std::vector<HullPoint>& points) {
   std::vector<HullPoint> hull;
-  double mean = 0;
   for (const HullPoint& point : points) {
-    mean += point.value / static_cast<double>(points.size());
     while (hull.size() >= 2) {
       const HullPoint& a = hull[hull.size() - 2];
       const HullPoint& b = hull.back();
@@ -67,19 +71,45 @@ HullEdge upper_hull_edge(const std::vector<HullPoint>& points) {
     hull.push_back(point);
   }
   double value = hull.back().value;
+  double slope = 0;
   for (std::size_t next = 1; next < hull.size(); ++next) {
     const HullPoint& a = hull[next - 1];
     const HullPoint& b = hull[next];
     if (a.time <= 0 && b.time > 0) {
-      value = a.value - a.time * (b.value - a.value) / (b.time - a.time);
+      slope = (b.value - a.value) / (b.time - a.time);
+      value = a.value - a.time * slope;
     }
   }
-  return {value, value - mean};
+  std::vector<double> distances;
+  distances.reserve(points.size());
+  for (const HullPoint& point : points) {
+    distances.push_back(value + slope * point.time - point.value);
+  }
+  std::sort(distances.begin(), distances.end());
+  return {value, distances[distances.size() / 2]};
 }
 
-/// A knot from probes that were all slow. If only one direction was queueing, the other is taken
-/// to be as quick as it ever was.
-ClockFit::Knot hull_knot(std::span<const OffsetSample> samples, double quickest_ns) {
+/// What a few probes in a row leave open, at one moment.
+struct HullWindow {
+  ClockFit::Knot lowest;
+  double gap_ns = 0;  ///< From the lowest offset to the highest.
+  double outward_scatter_ns = 0;
+  double return_scatter_ns = 0;
+
+  bool queues_outward() const { return outward_scatter_ns > kQueueingScatter * return_scatter_ns; }
+  bool queues_on_return() const {
+    return return_scatter_ns > kQueueingScatter * outward_scatter_ns;
+  }
+
+  /// If only one direction was queueing, the other is taken to be as quick as it ever was.
+  ClockFit::Knot knot(double quickest_ns) const {
+    const double calm = std::min(gap_ns, quickest_ns) / 2;
+    const double above = queues_on_return() ? calm : queues_outward() ? gap_ns - calm : gap_ns / 2;
+    return {lowest.at, lowest.offset_ns + std::llround(above)};
+  }
+};
+
+HullWindow hull_window(std::span<const OffsetSample> samples) {
   const OffsetSample& first = samples.front();
   Nanos since_first = 0;
   for (const OffsetSample& sample : samples) {
@@ -97,15 +127,46 @@ ClockFit::Knot hull_knot(std::span<const OffsetSample> samples, double quickest_
   std::sort(highs.begin(), highs.end(), [](auto& a, auto& b) { return a.time < b.time; });
   const HullEdge low = upper_hull_edge(lows);
   const HullEdge high = upper_hull_edge(highs);
-  const double gap = -high.value - low.value;
-  const double queue = std::max(0.0, gap - quickest_ns);
-  double above_low = gap / 2;
-  if (high.scatter > kQueueingScatter * low.scatter) {
-    above_low -= queue / 2;
-  } else if (low.scatter > kQueueingScatter * high.scatter) {
-    above_low += queue / 2;
+  return {{centre, first.low_ns + std::llround(low.value)},
+          -high.value - low.value,
+          low.scatter,
+          high.scatter};
+}
+
+std::vector<HullWindow> hull_windows(std::span<const OffsetSample> samples) {
+  std::vector<HullWindow> windows;
+  while (samples.size() >= kFewestHullSamples &&
+         samples.back().start - samples.front().start >= kHullWindow) {
+    std::size_t count = kFewestHullSamples;
+    while (count < samples.size() && samples[count].start - samples.front().start < kHullWindow) {
+      ++count;
+    }
+    windows.push_back(hull_window(samples.first(count)));
+    samples = samples.subspan(count);
   }
-  return {centre, first.low_ns + std::llround(low.value + above_low)};
+  return windows;
+}
+
+/// The round trip with no queue. It is the quickest seen, unless one direction's queue never
+/// emptied.
+double unqueued_round_trip(const std::vector<OffsetSample>& samples) {
+  double quickest_ns = slowness(samples.front());
+  for (const OffsetSample& sample : samples) {
+    quickest_ns = std::min(quickest_ns, slowness(sample));
+  }
+  const auto quick = std::count_if(samples.begin(), samples.end(), [&](const OffsetSample& sample) {
+    return slowness(sample) <= quickest_ns + kQuickToleranceNs;
+  });
+  if (quickest_ns < kUsualRoundTripNs || quick * kProbesPerQuickOne >= std::ssize(samples)) {
+    return quickest_ns;
+  }
+  const std::vector<HullWindow> windows = hull_windows(samples);
+  const auto queueing = std::count_if(windows.begin(), windows.end(), [](const HullWindow& window) {
+    return (window.queues_outward() || window.queues_on_return()) &&
+           window.outward_scatter_ns + window.return_scatter_ns >
+               std::max(kQueueSwing * window.gap_ns, kUsualRoundTripNs);
+  });
+  return 2 * queueing > std::ssize(windows) ? kUsualRoundTripNs : quickest_ns;
 }
 
 void add_knot(Knots& knots, const ClockFit::Knot& knot) {
@@ -116,14 +177,8 @@ void add_knot(Knots& knots, const ClockFit::Knot& knot) {
 }
 
 void add_hull_knots(Knots& knots, std::span<const OffsetSample> slow, double quickest_ns) {
-  while (slow.size() >= kFewestHullSamples &&
-         slow.back().start - slow.front().start >= kHullWindow) {
-    std::size_t count = kFewestHullSamples;
-    while (count < slow.size() && slow[count].start - slow.front().start < kHullWindow) {
-      ++count;
-    }
-    add_knot(knots, hull_knot(slow.first(count), quickest_ns));
-    slow = slow.subspan(count);
+  for (const HullWindow& window : hull_windows(slow)) {
+    add_knot(knots, window.knot(quickest_ns));
   }
 }
 
@@ -177,10 +232,7 @@ std::vector<ClockFit::Knot> simplify_knots(const Knots& knots, Nanos tolerance_n
 }
 
 ClockFit estimate_offsets(const std::vector<OffsetSample>& samples) {
-  double quickest_ns = slowness(samples.front());
-  for (const OffsetSample& sample : samples) {
-    quickest_ns = std::min(quickest_ns, slowness(sample));
-  }
+  const double quickest_ns = unqueued_round_trip(samples);
   Knots knots;
   auto slow_from = samples.begin();
   for (auto sample = samples.begin(); sample != samples.end(); ++sample) {

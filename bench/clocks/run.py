@@ -13,12 +13,12 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
 
-# The target in microseconds. Where the path itself hides the truth, only the bound is promised.
+# The target in microseconds. Without the kernel's stamps, only the bound is promised.
 SCENARIOS = {
     "offsets from 5 ms to 3 days": 5,
     "drift from +100 to -100 ppm": 10,
     "saturated link": 20,
-    "queue at the switch, one way": None,
+    "queue at the switch, one way": 20,
     "UDP blocked": None,
 }
 

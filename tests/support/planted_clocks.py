@@ -1,6 +1,7 @@
 """Clocks whose truth is known, on the hosts of a Cluster, and the error of dprof's fit to them."""
 
 import bisect
+import subprocess
 import sys
 import time
 from dataclasses import dataclass
@@ -53,8 +54,9 @@ class Drift:
 def saturate(cluster, sender, receiver, at_switch=False):
     """Keeps a 20 Mbit/s link's queue full: the sender's own, or the switch's to the receiver."""
     cluster.throttle(receiver if at_switch else sender, "20mbit", towards_host=at_switch)
-    return [cluster.start(receiver, sys.executable, "-S", "-c", SINK, receiver.address),
-            cluster.start(sender, sys.executable, "-S", "-c", SOURCE, receiver.address)]
+    for host, script in ((receiver, SINK), (sender, SOURCE)):
+        cluster.start(host, sys.executable, "-S", "-c", script, receiver.address,
+                      stderr=subprocess.DEVNULL)
 
 
 def worst_error_ns(fit, host, reference, drift=Drift(0, 0, 0)):

@@ -126,6 +126,20 @@ TEST_F(ProbeFit, TrustsTheCalmDirectionWhileTheOtherQueues) {
   EXPECT_LE(worst_error(busy, base_), 20 * kMicrosecond);
 }
 
+TEST_F(ProbeFit, SeesThroughAQueueThatNeverEmpties) {
+  const SimulatedClock busy{"busy", kSecond, 30, 30};
+  probe(busy, base_, {.queueing = {0, 2 * length_}});
+  EXPECT_LE(worst_error(busy, base_), 20 * kMicrosecond);
+}
+
+TEST_F(ProbeFit, TakesALongPathThatJittersOneWayAsSymmetric) {
+  const SimulatedClock far{"far", kSecond};
+  probe(
+      far, base_,
+      {.out_ns = 400 * kMillisecond, .back_ns = 400 * kMillisecond, .queueing = {0, 2 * length_}});
+  EXPECT_LE(worst_error(far, base_), 10 * kMillisecond);
+}
+
 TEST_F(ProbeFit, ItsBoundOwnsUpToALopsidedPath) {
   const SimulatedClock far{"far", kSecond};
   probe(far, base_, {.out_ns = 900'000, .back_ns = 1000});
