@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "launch/wrap/process_tree.h"
+
 namespace dprof::launch {
 namespace {
 
@@ -28,10 +30,25 @@ ProcessTable::ProcessTable(pid_t command, LocalTime start, const WrapOptions& op
       listener_(listener),
       schedule_(schedule),
       sender_(sender) {
-  processes_.emplace_back(command, options, start, sender);
+  processes_.emplace_back(command, std::vector<pid_t>(), options, start, sender);
   for (const collector::Conflict& conflict : listener.conflicts()) {
     tell_once(conflict.reason);
   }
+}
+
+std::vector<pid_t> ProcessTable::find_ancestors(pid_t pid) const {
+  std::vector<pid_t> ancestors = ancestors_of(pid);
+  if (pid == command_ || std::ranges::find(ancestors, command_) != ancestors.end()) {
+    return ancestors;
+  }
+  // It has already ended, or been orphaned. Any process that came before it may have started it.
+  ancestors.clear();
+  for (const RecordedProcess& earlier : processes_) {
+    if (!earlier.is_finished()) {
+      ancestors.insert(ancestors.begin(), earlier.pid());
+    }
+  }
+  return ancestors;
 }
 
 void ProcessTable::admit(LocalTime now) {
@@ -44,7 +61,8 @@ void ProcessTable::admit(LocalTime now) {
       known = processes_.end();
     }
     if (known == processes_.end()) {
-      known = processes_.emplace(known, rings->pid(), options_, start_, sender_);
+      known = processes_.emplace(known, rings->pid(), find_ancestors(rings->pid()), options_,
+                                 start_, sender_);
     }
     known->attach(std::move(rings));
     has_newcomer_ = true;

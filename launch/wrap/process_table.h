@@ -34,6 +34,7 @@ class ProcessTable {
   std::vector<std::string> take_news() { return std::exchange(news_, {}); }
 
  private:
+  std::vector<pid_t> find_ancestors(pid_t pid) const;
   void admit(LocalTime now);
   void assign_all_roles();
   const CaptureTrigger& governing_trigger(const RecordedProcess& process) const;

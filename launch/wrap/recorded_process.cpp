@@ -6,12 +6,14 @@
 
 namespace dprof::launch {
 
-RecordedProcess::RecordedProcess(pid_t pid, const WrapOptions& options, LocalTime since,
+RecordedProcess::RecordedProcess(pid_t pid, std::vector<pid_t> ancestors,
+                                 const WrapOptions& options, LocalTime since,
                                  transport::Sender& sender)
     : options_(options),
       program_(options.program),
-      conduct_{
-          .pid = pid, .ancestors = ancestors_of(pid), .placement = detect_placement(own_variable)},
+      conduct_{.pid = pid,
+               .ancestors = std::move(ancestors),
+               .placement = detect_placement(own_variable)},
       level_(static_cast<CaptureLevel>(options.tracing.level)),
       trigger_(options.capture),
       steps_(options.capture.iteration_name),
@@ -83,9 +85,7 @@ std::optional<Ending> RecordedProcess::find_ending(LocalTime now) const {
   if (const std::optional<int> status = zombie_status_of(pid())) {
     return ending_of(*status, now);
   }
-  // Helpers commonly leave by _exit. A rank that does has lost its last GPU records.
-  const bool is_orderly = rings_->exited() || conduct_.activity != Activity::kCommunicates;
-  return Ending{now, kUnknown, is_orderly ? EndKind::kExited : EndKind::kSignalled};
+  return Ending{now, kUnknown, rings_->exited() ? EndKind::kExited : EndKind::kSignalled};
 }
 
 bool RecordedProcess::study() {
@@ -130,6 +130,11 @@ void RecordedProcess::send(const CaptureTrigger& governing, LocalTime now) {
     rows_.strings.clear();
   }
   if (ending_) {
+    // _exit looks like a signal from here. Helpers commonly leave that way, whereas a rank that
+    // does has lost its last GPU records all the same.
+    if (ending_->code == kUnknown && !is_rank()) {
+      ending_->kind = EndKind::kExited;
+    }
     stream_.end(*ending_);
   }
 }

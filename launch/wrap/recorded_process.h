@@ -19,8 +19,8 @@ namespace dprof::launch {
 class RecordedProcess {
  public:
   /// It is at the level of `options.tracing` from `since`, until it is told another.
-  RecordedProcess(pid_t pid, const WrapOptions& options, LocalTime since,
-                  transport::Sender& sender);
+  RecordedProcess(pid_t pid, std::vector<pid_t> ancestors, const WrapOptions& options,
+                  LocalTime since, transport::Sender& sender);
 
   /// The command itself is known before it has rings, and may never have any.
   void attach(std::unique_ptr<collector::TracedProcess> rings);

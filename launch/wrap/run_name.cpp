@@ -21,20 +21,6 @@ namespace fs = std::filesystem;
                                folder.string(), cause));
 }
 
-void make_writable_folder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) {
-    refuse_folder(folder, error.message());
-  }
-  // access() says yes to root even where nothing can be created, as in /proc.
-  std::string probe = folder / ".dprof-XXXXXX";
-  if (mkdtemp(probe.data()) == nullptr) {
-    refuse_folder(folder, std::strerror(errno));
-  }
-  rmdir(probe.c_str());
-}
-
 /// Takes a directory that is new, or that the user made and left empty. Of two jobs that try at
 /// once, only one can create the claim inside it, and that one is alone there until it has written
 /// the manifest.
@@ -67,6 +53,20 @@ bool is_interpreter_or_launcher(const std::string& name) {
 }
 
 }  // namespace
+
+void make_writable_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) {
+    refuse_folder(folder, error.message());
+  }
+  // access() says yes to root even where nothing can be created, as in /proc.
+  std::string probe = folder / ".dprof-XXXXXX";
+  if (mkdtemp(probe.data()) == nullptr) {
+    refuse_folder(folder, std::strerror(errno));
+  }
+  rmdir(probe.c_str());
+}
 
 std::string program_name(const std::vector<std::string>& command) {
   fs::path program = fs::path(command.front()).filename();

@@ -14,6 +14,9 @@ namespace dprof::launch {
 /// "train" for `./train`, `python train.py` and `torchrun --nproc-per-node 8 train.py` alike.
 std::string program_name(const std::vector<std::string>& command);
 
+/// Creates the folder if need be. Throws InputError unless a run could be made in it.
+void make_writable_folder(const std::filesystem::path& folder);
+
 class RunName {
  public:
   /// `pattern` may hold %q{VAR}, %h, %p, %n and %%. Throws UsageError for any other pattern.
