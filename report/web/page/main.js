@@ -47,9 +47,10 @@ class App {
   /** @param {Overview} overview */
   show(overview) {
     const ranks = overview.groups.filter((group) => group.kind === "rank");
+    const hosts = new Set(ranks.map((group) => group.host));
     this.summary.textContent = [
       counted(ranks.length, "rank"),
-      counted(new Set(ranks.map((group) => group.host)).size, "host"),
+      ...(hosts.has("") ? [] : [counted(hosts.size, "host")]),
       counted(overview.iteration_count, "iteration"),
       duration(overview.duration_ns),
     ].join("  ·  ");

@@ -15,17 +15,17 @@ export function colour(name) {
   return value;
 }
 
-/** @param {string} name */
-export function channels(name) {
-  return [1, 3, 5].map((at) => parseInt(colour(name).slice(at, at + 2), 16));
+/** @param {string} hex */
+export function channels(hex) {
+  return [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
 }
 
 /**
  * Black or white, whichever reads better on a colour.
- * @param {string} name
+ * @param {string} hex
  */
-export function inkOn(name) {
-  const [red, green, blue] = channels(name);
+export function inkOn(hex) {
+  const [red, green, blue] = channels(hex);
   return 0.3 * red + 0.59 * green + 0.11 * blue > 140 ? "#14181f" : "#ffffff";
 }
 
@@ -36,9 +36,9 @@ export function inkOn(name) {
 export function heat(share) {
   const position = Math.min(Math.max(share, 0), 1) * 3;
   const stop = Math.min(Math.floor(position), 2);
-  const high = channels(`heat-${stop + 1}`);
-  const mixed = channels(`heat-${stop}`).map((low, i) => low + (high[i] - low) * (position - stop));
-  return `rgb(${mixed.map(Math.round).join(",")})`;
+  const [lows, highs] = [stop, stop + 1].map((index) => channels(colour(`heat-${index}`)));
+  const mixed = lows.map((low, i) => Math.round(low + (highs[i] - low) * (position - stop)));
+  return `#${mixed.map((channel) => channel.toString(16).padStart(2, "0")).join("")}`;
 }
 
 /** Follows the system until the reader chooses. */

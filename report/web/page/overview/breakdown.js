@@ -11,7 +11,7 @@ import { NO_ITERATIONS, card, columnAxis, iterationName, nothing, part, stretchO
 /** These add up to the iteration's window. @type {[keyof Figures, colour: string, name: string][]} */
 const STACK = [
   ["compute_ns", "compute", "Compute"],
-  ["exposed_comm_ns", "transfer", "Exposed communication"],
+  ["exposed_comm_ns", "exposed", "Exposed communication"],
   ["exposed_memory_ns", "memory", "Exposed copies"],
   ["idle_ns", "idle-solid", "Idle"],
 ];

@@ -2,6 +2,7 @@
 
 import { box, prepare, roundStep, write } from "../canvas.js";
 import { element } from "../dom.js";
+import { heat, inkOn } from "../theme.js";
 import { hideTip, showTip } from "../tooltip.js";
 
 /** @import {Pen} from "../canvas.js" */
@@ -131,4 +132,22 @@ export function part(start, length, count, index) {
   const from = Math.round(start + (length * index) / count);
   const to = Math.round(start + (length * (index + 1)) / count);
   return [from, Math.max(1, to - from - (length / count >= 7 ? 1 : 0))];
+}
+
+/**
+ * A cell in a colour of the heat scale, with its value where there is room.
+ * @param {Pen} pen
+ * @param {number} share
+ * @param {[number, number]} across
+ * @param {[number, number]} down
+ * @param {() => string} value
+ */
+export function heatCell(pen, share, [x, width], [y, height], value) {
+  const fill = heat(share);
+  pen.fillStyle = fill;
+  pen.fillRect(x, y, width, height);
+  if (width >= 54 && height >= 18) {
+    pen.fillStyle = inkOn(fill);
+    pen.fillText(value(), x + (width - pen.measureText(value()).width) / 2, y + height / 2 + 0.5);
+  }
 }

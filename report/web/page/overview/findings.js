@@ -13,12 +13,12 @@ const STOPPING_KINDS = ["hang", "mismatch"];
 /** @param {Context} context */
 export function keyFigures({ overview: { report } }) {
   const { typical, median_iteration_ns: step } = report;
-  const mean = step === null ? "mean of the ranks" : "a rank, in a mean step";
+  const mean = step === null ? "mean of the ranks" : "mean of ranks and steps";
   const isBound = report.ranks.some((row) => row.overlap_is_upper_bound);
   return element("div", "figures", ...[
     ["", "Step time", duration(step), step === null ? "no iterations found" : "median"],
     ["compute", "Compute", duration(typical.compute_ns), mean],
-    ["transfer", "Exposed communication", duration(typical.exposed_comm_ns),
+    ["exposed", "Exposed communication", duration(typical.exposed_comm_ns),
       `of ${duration(typical.comm_ns)} in all`],
     ["waiting", "Waiting for other ranks", duration(typical.wait_ns),
       `against ${duration(typical.transfer_ns)} of transfer`],

@@ -4,7 +4,7 @@ import { box, clamp, write } from "../canvas.js";
 import { button, element } from "../dom.js";
 import { byKey, rowName } from "../format.js";
 import { heat } from "../theme.js";
-import { NO_ITERATIONS, card, columnAxis, iterationName, note, nothing, part, stretchOf } from "./chart.js";
+import { NO_ITERATIONS, card, columnAxis, heatCell, iterationName, note, nothing, part, stretchOf } from "./chart.js";
 
 /** @import {Context, Drawing} from "./chart.js" */
 /** @import {Figure, Overview} from "../types.js" */
@@ -100,8 +100,8 @@ function heatDrawing(overview, metric, rowsPerBand, height) {
         if (value === null) {
           box(pen, "line", x + cellWidth / 2 - 1, y + cellHeight / 2, 2, 1);
         } else {
-          pen.fillStyle = heat((value - scale.low) / (scale.high - scale.low || 1));
-          pen.fillRect(x, y, cellWidth, cellHeight);
+          const share = (value - scale.low) / (scale.high - scale.low || 1);
+          heatCell(pen, share, [x, cellWidth], [y, cellHeight], () => byKey(metric, value));
         }
       }
     }

@@ -40,7 +40,8 @@ function sorted(rows, { key, descending }) {
  * @param {TableForm} form
  */
 export function table({ tables, visit, overview }, { id, columns, rows, bar, placeOf }) {
-  const state = tables.get(id) ?? { key: bar ?? "", descending: true, lines: FIRST_LINES };
+  const usualLines = rows.length <= 2 * FIRST_LINES ? 2 * FIRST_LINES : FIRST_LINES;
+  const state = tables.get(id) ?? { key: bar ?? "", descending: true, lines: usualLines };
   tables.set(id, state);
   const keys = Object.keys(columns).filter((key) => rows.some((row) => (row[key] ?? "") !== ""));
   const numeric = new Set(keys.filter((key) => rows.some((row) => typeof row[key] === "number")));

@@ -2,8 +2,7 @@
 
 import { box, write } from "../canvas.js";
 import { duration, rowName } from "../format.js";
-import { heat } from "../theme.js";
-import { card, columnAxis, note, nothing, part } from "./chart.js";
+import { card, columnAxis, heatCell, note, nothing, part } from "./chart.js";
 
 const HEIGHT = 236;
 const TALLEST_LINE = 48;
@@ -28,9 +27,8 @@ export function waitsCard({ overview, chart }) {
       const [y, lineHeight] = part(frame.top, frame.height, awaited.length, line);
       const middle = y + lineHeight / 2;
       for (const [waiter, ns] of waiters_ns.entries()) {
-        const [x, cellWidth] = part(LEFT, frame.width, ranks.length, waiter);
-        pen.fillStyle = heat(ns / longest);
-        pen.fillRect(x, y, cellWidth, lineHeight);
+        const across = part(LEFT, frame.width, ranks.length, waiter);
+        heatCell(pen, ns / longest, across, [y, lineHeight], () => (ns > 0 ? duration(ns) : ""));
       }
       write(pen, rowName(overview, row), LEFT - 8, middle, { align: "right", ink: "ink", width: LEFT });
       const bar = Math.max(1, (BAR_WIDTH * total_ns) / awaited[0].total_ns);

@@ -105,7 +105,7 @@ export class RanksPanel extends Surface {
       box(pen, "line", 12, top, 2, bottom - top);
       if ((top + bottom) / 2 - labelledTo >= LOWEST_LABELLED_ROW) {
         labelledTo = (top + bottom) / 2;
-        write(pen, band.host || "Unnamed host", 20, labelledTo, { width: RANK_LABELS_X - 20 });
+        write(pen, band.host || "Host not named", 20, labelledTo, { width: RANK_LABELS_X - 20 });
         if (own.every((other) => other.height < LOWEST_LABELLED_ROW)) {
           const ranks = own.length > 1 ? `${band.rank}–${own[own.length - 1].rank}` : `${band.rank}`;
           write(pen, ranks, GUTTER - 9, labelledTo, { align: "right" });

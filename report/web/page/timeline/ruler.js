@@ -10,8 +10,8 @@ const MAP_HEIGHT = 14;
 const AXIS_HEIGHT = 22;
 const LANES_TOP = MAP_HEIGHT + AXIS_HEIGHT;
 const LANES = [
-  { section: "iterations", title: "Iterations" },
-  { section: "path", title: "Critical path" },
+  { section: "iterations", title: "Iterations", absent: "None found; --iteration names the range that marks one." },
+  { section: "path", title: "Critical path", absent: "It is traced within iterations, and this run has none." },
 ];
 const HEIGHT = LANES_TOP + LANES.length * (LANE_HEIGHT + 2) + 3;
 
@@ -34,9 +34,12 @@ export class Ruler extends Surface {
       write(pen, moment(time, step, scene.view.end), scene.xOf(time) + 5, MAP_HEIGHT + AXIS_HEIGHT / 2);
     }
     write(pen, `${duration(scene.span)} in view`, 12, MAP_HEIGHT + AXIS_HEIGHT / 2, { ink: "ink", weight: 600 });
-    for (const [index, { section, title }] of LANES.entries()) {
+    for (const [index, { section, title, absent }] of LANES.entries()) {
       const y = LANES_TOP + index * (LANE_HEIGHT + 2);
       write(pen, title, 12, y + LANE_HEIGHT / 2);
+      if (scene.overview.iteration_count === 0) {
+        write(pen, absent, GUTTER + 5, y + LANE_HEIGHT / 2);
+      }
       for (const [piece, lane] of jobLanes(scene, section)) {
         drawLane(pen, scene, piece, lane, y);
       }

@@ -1,6 +1,6 @@
 // Draws the slices of a lane, finds the one under the pointer, and says what it is.
 
-import { box, firstAbove, fitted } from "../canvas.js";
+import { box, clamp, firstAbove, fitted } from "../canvas.js";
 import { byKey, count, duration, label, moment } from "../format.js";
 import { colour, inkOn } from "../theme.js";
 
@@ -22,12 +22,12 @@ const TONES = new Map(Object.entries({
   host: ["range-2"],
   cuda_call: ["call"],
   mpi_call: ["call"],
-  cuda_wait: ["waiting"],
+  cuda_wait: ["blocked"],
   pause: ["memory"],
   sample: ["compute"],
   running: ["compute"],
-  blocked: ["idle"],
-  descheduled: ["waiting"],
+  
+  descheduled: ["alert"],
   unfinished: ["alert"],
   not_captured: ["idle"],
 }));
@@ -36,13 +36,13 @@ const TONES = new Map(Object.entries({
 function toneOf(name, kind) {
   const tones = TONES.get(kind) ?? [kind];
   let hash = 0;
-  for (let i = 0; tones.length > 1 && i < name.length; i++) {
-    hash = (hash * 31 + name.charCodeAt(i)) >>> 0;
+  for (const letter of name.replace(/\d+$/, "")) {
+    hash = (hash * 31 + letter.charCodeAt(0)) >>> 0;
   }
   return tones[hash % tones.length];
 }
 
-/** @type {WeakMap<Tile, {query: string, looks: {tone: string, matches: boolean}[]}>} */
+/** @type {WeakMap<Tile, {query: string, looks: {tone: string, caption: string, matches: boolean}[]}>} */
 const looksByTile = new WeakMap();
 
 /**
@@ -54,8 +54,11 @@ function looksOf(tile, query) {
   let known = looksByTile.get(tile);
   if (known?.query !== query) {
     const text = query.toLowerCase();
-    const looks = tile.names.map(([name, kind]) =>
-      ({ tone: toneOf(name, kind), matches: kind === "iteration" || name.toLowerCase().includes(text) }));
+    const looks = tile.names.map(([name, kind]) => ({
+      tone: toneOf(name, kind),
+      caption: name.replace(/^nccl(Dev)?Kernel_/, ""),
+      matches: kind === "iteration" || name.toLowerCase().includes(text),
+    }));
     known = { query, looks };
     looksByTile.set(tile, known);
   }
@@ -81,12 +84,29 @@ function isSelected({ selected, operation }, tile, lane, i) {
 
 /**
  * @param {Pen} pen
+ * @param {string} tone
+ * @param {string} caption
+ * @param {number[]} rectangle
+ */
+function drawBar(pen, tone, caption, [x, y, width, height]) {
+  if (width > 0) {
+    box(pen, tone, x, y, width, height);
+  }
+  if (caption && width >= NARROWEST_LABELLED) {
+    pen.fillStyle = inkOn(colour(tone));
+    pen.fillText(fitted(pen, caption, width - 7), x + 4, y + height / 2 + 0.5);
+  }
+}
+
+/**
+ * @param {Pen} pen
  * @param {Scene} scene
  * @param {Piece<Tile>} piece
  * @param {Lane} lane
  * @param {number} y
  */
-export function drawLane(pen, scene, piece, lane, y, height = LANE_HEIGHT - 1) {
+export function drawLane(pen, scene, piece, lane, y) {
+  const height = LANE_HEIGHT - 1;
   const tile = piece.data;
   const looks = looksOf(tile, scene.query);
   const [first, last] = [Math.max(piece.start, scene.view.start), Math.min(piece.end, scene.view.end)];
@@ -97,7 +117,7 @@ export function drawLane(pen, scene, piece, lane, y, height = LANE_HEIGHT - 1) {
     const x = scene.xOf(Math.max(lane.starts[i], first));
     const right = scene.xOf(Math.min(lane.ends[i], last));
     const width = Math.max(right - x - (right - x > 4 ? 1 : 0), 1);
-    const { tone, matches } = looks[lane.name[i]];
+    const { tone, caption, matches } = looks[lane.name[i]];
     if (isSelected(scene, tile, lane, i)) {
       outlines.push([x, width]);
     }
@@ -106,16 +126,11 @@ export function drawLane(pen, scene, piece, lane, y, height = LANE_HEIGHT - 1) {
     }
     paintedTo = x + width - 0.25;
     pen.globalAlpha = matches ? 1 : DIMMED;
-    const waited = Math.min(Math.max(scene.xOf(lane.starts[i] + lane.wait[i]) - x, 0), width);
-    const fill = lane.wait[i] >= 0 ? "transfer" : tone;
-    box(pen, fill, x, y, width, height);
-    if (lane.wait[i] > 0 && waited > 0) {
-      box(pen, "waiting", x, y, waited, height);
-    }
-    if (width >= NARROWEST_LABELLED) {
-      pen.fillStyle = inkOn(lane.wait[i] > 0 && waited > NARROWEST_LABELLED ? "waiting" : fill);
-      pen.fillText(fitted(pen, tile.names[lane.name[i]][0], width - 8), x + 4, y + height / 2 + 0.5);
-    }
+    const isSplit = lane.wait[i] >= 0;
+    const waited = isSplit ? clamp(scene.xOf(lane.starts[i] + lane.wait[i]) - x, 0, width) : 0;
+    drawBar(pen, "waiting", waited > width / 2 ? caption : "", [x, y, waited, height]);
+    drawBar(pen, isSplit ? "transfer" : tone, waited > width / 2 ? "" : caption,
+      [x + waited, y, width - waited, height]);
   }
   pen.globalAlpha = 1;
   for (const [x, width] of outlines) {

@@ -2,7 +2,7 @@
 
 import { clamp, firstAbove, onStripe } from "../canvas.js";
 import { ACTIVITIES, WHOLE_SHARE } from "../source/decode.js";
-import { channels } from "../theme.js";
+import { channels, colour } from "../theme.js";
 import { GUTTER } from "./scene.js";
 
 /** @import {Pen} from "../canvas.js" */
@@ -52,7 +52,8 @@ export class StripPainter {
     this.image = new ImageData(scene.width, Math.max(1, Math.ceil(height)));
     this.pixels = new Uint32Array(this.image.data.buffer);
     const names = [...ACTIVITIES, "idle", "waiting-stripe"];
-    this.inks = new Uint32Array(Uint8Array.from(names.flatMap((name) => [...channels(name), 255])).buffer);
+    const bytes = Uint8Array.from(names.flatMap((name) => [...channels(colour(name)), 255]));
+    this.inks = new Uint32Array(bytes.buffer);
   }
 
   /**

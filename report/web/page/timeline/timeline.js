@@ -39,7 +39,7 @@ export class TimelinePage {
       this.toolbar(help),
       this.notice,
       element("div", "workspace", this.stage, this.inspector.node),
-      element("footer", "", legend([...ACTIVITY_NAMES]), this.dock.shelf),
+      element("footer", "", legend([...ACTIVITY_NAMES, ["blocked", "Thread blocked"]]), this.dock.shelf),
       help);
     const onKey = keyHandler(scene, this.search, help);
     window.addEventListener("keydown", (event) => this.node.hidden || onKey(event));
