@@ -1,12 +1,9 @@
 #include "report/perfetto/packet_writer.h"
 
 #include <ostream>
-#include <protozero/pbf_writer.hpp>
 
 namespace dprof::report {
 namespace {
-
-using protozero::pbf_writer;
 
 // Field numbers, from protos/perfetto/trace/ in Perfetto's source.
 namespace trace_field {
@@ -73,46 +70,46 @@ PacketWriter::PacketWriter(std::ostream& out) : out_(out) {
 
 void PacketWriter::forget_texts() {
   text_ids_.clear();
-  pbf_writer trace(buffer_);
-  pbf_writer packet(trace, trace_field::kPacket);
-  packet.add_uint32(packet_field::kSequenceId, kSequence);
-  packet.add_uint32(packet_field::kSequenceFlags, kStateCleared);
+  ProtoMessage trace(buffer_);
+  ProtoMessage packet(trace, trace_field::kPacket);
+  packet.add_integer(packet_field::kSequenceId, kSequence);
+  packet.add_integer(packet_field::kSequenceFlags, kStateCleared);
 }
 
 std::uint64_t PacketWriter::intern(int table, std::string_view text) {
   const auto [entry, is_new] =
       text_ids_.try_emplace(string_id(text).value + table, text_ids_.size() + 1);
   if (is_new) {
-    pbf_writer data(new_texts_);
-    pbf_writer item(data, table);
-    item.add_uint64(interned_field::kEntryIid, entry->second);
-    item.add_string(interned_field::kEntryText, valid_utf8(text));
+    ProtoMessage data(new_texts_);
+    ProtoMessage item(data, table);
+    item.add_integer(interned_field::kEntryIid, entry->second);
+    item.add_bytes(interned_field::kEntryText, valid_utf8(text));
   }
   return entry->second;
 }
 
 TrackUuid PacketWriter::describe(const TrackDescription& track) {
-  pbf_writer trace(buffer_);
-  pbf_writer packet(trace, trace_field::kPacket);
-  packet.add_uint32(packet_field::kSequenceId, kSequence);
-  pbf_writer descriptor(packet, packet_field::kTrackDescriptor);
-  descriptor.add_uint64(track_field::kUuid, ++last_uuid_);
+  ProtoMessage trace(buffer_);
+  ProtoMessage packet(trace, trace_field::kPacket);
+  packet.add_integer(packet_field::kSequenceId, kSequence);
+  ProtoMessage descriptor(packet, packet_field::kTrackDescriptor);
+  descriptor.add_integer(track_field::kUuid, ++last_uuid_);
   if (track.pid != 0) {
-    pbf_writer process(descriptor, track_field::kProcess);
-    process.add_int32(track_field::kProcessPid, track.pid);
-    process.add_string(track_field::kProcessName, valid_utf8(track.name));
+    ProtoMessage process(descriptor, track_field::kProcess);
+    process.add_integer(track_field::kProcessPid, track.pid);
+    process.add_bytes(track_field::kProcessName, valid_utf8(track.name));
     return last_uuid_;
   }
-  descriptor.add_string(track_field::kName, valid_utf8(track.name));
-  descriptor.add_int32(track_field::kSiblingOrderRank, track.order);
+  descriptor.add_bytes(track_field::kName, valid_utf8(track.name));
+  descriptor.add_integer(track_field::kSiblingOrderRank, track.order);
   if (track.parent != 0) {
-    descriptor.add_uint64(track_field::kParentUuid, track.parent);
+    descriptor.add_integer(track_field::kParentUuid, track.parent);
   } else {
-    descriptor.add_enum(track_field::kChildOrdering, kOrderExplicitly);
+    descriptor.add_integer(track_field::kChildOrdering, kOrderExplicitly);
   }
   if (track.counter_unit) {
-    pbf_writer counter(descriptor, track_field::kCounter);
-    counter.add_string(track_field::kCounterUnitName, std::string(*track.counter_unit));
+    ProtoMessage counter(descriptor, track_field::kCounter);
+    counter.add_bytes(track_field::kCounterUnitName, *track.counter_unit);
   }
   return last_uuid_;
 }
@@ -124,44 +121,45 @@ void PacketWriter::write(const TrackEvent& event) {
   if (text_ids_.size() >= kMostTexts) {
     forget_texts();
   }
-  pbf_writer trace(buffer_);
-  pbf_writer packet(trace, trace_field::kPacket);
-  packet.add_uint64(packet_field::kTimestamp, static_cast<std::uint64_t>(event.time_ns));
-  packet.add_uint32(packet_field::kSequenceId, kSequence);
-  packet.add_uint32(packet_field::kSequenceFlags, kNeedsState);
+  ProtoMessage trace(buffer_);
+  ProtoMessage packet(trace, trace_field::kPacket);
+  packet.add_integer(packet_field::kTimestamp, event.time_ns);
+  packet.add_integer(packet_field::kSequenceId, kSequence);
+  packet.add_integer(packet_field::kSequenceFlags, kNeedsState);
+  add_event(packet, event);
+  if (!new_texts_.empty()) {
+    packet.add_bytes(packet_field::kInternedData, new_texts_);
+    new_texts_.clear();
+  }
+}
 
-  pbf_writer body(packet, packet_field::kTrackEvent);
-  body.add_enum(event_field::kType, static_cast<int>(event.type));
-  body.add_uint64(event_field::kTrackUuid, event.track);
+void PacketWriter::add_event(ProtoMessage& packet, const TrackEvent& event) {
+  ProtoMessage body(packet, packet_field::kTrackEvent);
+  body.add_integer(event_field::kType, static_cast<int>(event.type));
+  body.add_integer(event_field::kTrackUuid, event.track);
   if (event.type == TrackEvent::Type::kCounter) {
     body.add_double(event_field::kDoubleCounterValue, event.value);
   } else if (event.type != TrackEvent::Type::kEnd) {
-    body.add_uint64(event_field::kNameIid, intern(interned_field::kNames, event.name));
-    body.add_uint64(event_field::kCategoryIids,
-                    intern(interned_field::kCategories, event.category));
+    body.add_integer(event_field::kNameIid, intern(interned_field::kNames, event.name));
+    body.add_integer(event_field::kCategoryIids,
+                     intern(interned_field::kCategories, event.category));
   }
   for (const std::uint64_t flow : event.flows) {
     body.add_fixed64(event_field::kFlowIds, flow);
   }
   for (const SliceDetail& detail : event.details) {
-    pbf_writer annotation(body, event_field::kDebugAnnotations);
-    annotation.add_uint64(annotation_field::kNameIid,
-                          intern(interned_field::kAnnotationNames, detail.key));
+    ProtoMessage annotation(body, event_field::kDebugAnnotations);
+    annotation.add_integer(annotation_field::kNameIid,
+                           intern(interned_field::kAnnotationNames, detail.key));
     if (const auto* integer = std::get_if<std::int64_t>(&detail.value)) {
-      annotation.add_int64(annotation_field::kInt, *integer);
+      annotation.add_integer(annotation_field::kInt, *integer);
     } else if (const auto* real = std::get_if<double>(&detail.value)) {
       annotation.add_double(annotation_field::kDouble, *real);
     } else {
-      annotation.add_uint64(
+      annotation.add_integer(
           annotation_field::kStringIid,
           intern(interned_field::kAnnotationStrings, std::get<std::string>(detail.value)));
     }
-  }
-  body.commit();
-
-  if (!new_texts_.empty()) {
-    packet.add_message(packet_field::kInternedData, new_texts_);
-    new_texts_.clear();
   }
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "report/perfetto/protobuf.h"
 #include "report/timeline/details.h"
 
 namespace dprof::report {
@@ -45,6 +46,7 @@ class PacketWriter {
   /// The id of `text` in the table that has this field number in InternedData.
   std::uint64_t intern(int table, std::string_view text);
   void forget_texts();
+  void add_event(ProtoMessage& packet, const TrackEvent& event);
 
   std::ostream& out_;
   std::string buffer_;

@@ -9,5 +9,4 @@ add_custom_command(OUTPUT ${embedded}
 dprof_library(web USES dprof_perfetto dprof_report
   PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB dprof::httplib Threads::Threads)
 target_sources(dprof_web PRIVATE ${embedded})
-target_include_directories(dprof_web SYSTEM PRIVATE ${DPROF_PROTOZERO_INCLUDE_DIR})
 set_source_files_properties(${embedded} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
-#include <protozero/varint.hpp>
 
+#include "report/perfetto/protobuf.h"
 #include "report/web/activity_sweep.h"
 #include "trace/parallel.h"
 
@@ -75,8 +75,8 @@ struct Level {
     if (cells++ % kCellsPerMark == 0) {
       marks.push_back({end_ns, bytes.size()});
     }
-    protozero::add_varint_to_buffer(&bytes, cell.length_ns);
-    protozero::add_varint_to_buffer(&bytes, cell.mix());
+    append_varint(bytes, cell.length_ns);
+    append_varint(bytes, cell.mix());
     end_ns += cell.length_ns;
   }
 };
@@ -210,9 +210,9 @@ void ActivityIndex::append_strip(analysis::RowIndex row, Nanos from_ns, Nanos to
   const auto last = std::partition_point(first, marks.end() - 1,
                                          [&](MarkRecord mark) { return mark.time_ns < to_ns; });
   const auto cells = cells_.as<char>().subspan(first->offset, last->offset - first->offset);
-  protozero::add_varint_to_buffer(&out, row);
-  protozero::add_varint_to_buffer(&out, first->time_ns);
-  protozero::add_varint_to_buffer(&out, cells.size());
+  append_varint(out, row);
+  append_varint(out, first->time_ns);
+  append_varint(out, cells.size());
   out.append(cells.data(), cells.size());
 }
 
