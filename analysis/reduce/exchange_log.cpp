@@ -6,6 +6,13 @@
 
 namespace dprof::analysis {
 
+namespace {
+
+/// The collector numbers a cancelled receive from here on. Nothing was communicated.
+constexpr std::int64_t kCancelledSequence = std::int64_t{1} << 62;
+
+}  // namespace
+
 void ExchangeLog::begin_process(const Process& process) {
   positions_.clear();
   for (const Communicator& communicator : process.facts.communicators) {
@@ -90,6 +97,10 @@ void ExchangeLog::add(const Completion& completion) {
   }
   Entry& entry = summary_.entries[request->second];
   in_flight_.erase(request);
+  if (completion.sequence >= kCancelledSequence) {
+    entry.sequence = kCancelledSequence;
+    return;
+  }
 
   Exchange& exchange = summary_.exchanges[entry.exchange];
   exchange.interval.end = std::max(exchange.interval.start, completion.time);
@@ -157,6 +168,8 @@ void ExchangeLog::assign_rows() {
 }
 
 void ExchangeLog::order_entries() {
+  std::erase_if(summary_.entries,
+                [](const Entry& entry) { return entry.sequence == kCancelledSequence; });
   if (!std::ranges::is_sorted(summary_.entries, {}, &Entry::time)) {
     std::ranges::stable_sort(summary_.entries, {}, &Entry::time);
   }

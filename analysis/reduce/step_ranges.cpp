@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 namespace dprof::analysis {
@@ -15,9 +16,15 @@ std::string_view without_trailing(std::string_view text, std::string_view charac
   return text.substr(0, text.find_last_not_of(characters) + 1);
 }
 
-/// NCCL's ranges, whose domain an export may have lost, and the operators of PyTorch's emit_nvtx.
+/// The NVTX domains of NVIDIA's libraries, whose ranges repeat within a step.
+constexpr std::array<std::string_view, 12> kLibraryDomains{
+    "NCCL",     "CCCL",     "cuBLAS",  "cuBLASLt", "cuDNN", "cuFFT",
+    "cuSOLVER", "cuSPARSE", "NVSHMEM", "DALI",     "UCX",   "MPI"};
+
+/// Also NCCL's ranges where an export lost their domain, and the operators of PyTorch's emit_nvtx.
 bool is_librarys_own(const std::string& name, const std::string& domain) {
-  return domain == "NCCL" || name.starts_with("nccl") ||
+  return std::ranges::count(kLibraryDomains, domain) > 0 || name.starts_with("nccl") ||
+         name.starts_with("cub::") || name.starts_with("thrust::") ||
          name.find(", op_id = ") != std::string::npos || name.find(", seq = ") != std::string::npos;
 }
 
@@ -104,7 +111,11 @@ void StepRanges::note_working_thread(ThreadId thread) {
 bool StepRanges::lies_within_repeating_family(const Family& inner) const {
   const LocalInterval sample = inner.instances[inner.instances.size() / 2].interval;
   return std::ranges::any_of(families_, [&](const Family& outer) {
-    if (outer.tier != Tier::kNvtx || outer.thread != inner.thread || outer.instances.size() < 2) {
+    // A user's own step also lies within the hook's iteration, but fills most of it.
+    const bool may_hold = outer.tier == Tier::kHook
+                              ? outer.total_ns > 2 * inner.total_ns
+                              : outer.tier == Tier::kNvtx && outer.thread == inner.thread;
+    if (!may_hold || outer.instances.size() < 2) {
       return false;
     }
     const auto holder = std::ranges::lower_bound(
