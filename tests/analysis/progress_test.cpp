@@ -128,7 +128,7 @@ TEST(Progress, AKernelThatAWatchdogAbortedStillShowsTheHang) {
   job[0].nccl(kStuckAt, 2 * kStuckAt, {.sequence = 1, .ordinal = 1});
   job[0].live_on(kStuckAt, 2 * kStuckAt);
   job[1].live_on(kStuckAt, 2 * kStuckAt);
-  EXPECT_THAT(check(job).at(0).ranks, ElementsAre(Rank{1}));
+  EXPECT_THAT(check(job, {.hang_timeout_ns = 5 * kSecond}).at(0).ranks, ElementsAre(Rank{1}));
 }
 
 TEST(Progress, AMismatchNamesTheOddRankAndIsNoHang) {
