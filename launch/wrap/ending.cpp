@@ -59,9 +59,9 @@ void show_results(const WrapOptions& options, const fs::path& run) {
 
 }  // namespace
 
-Nanos time_to_conclude(const Outcome& outcome) {
+Nanos time_to_conclude(bool is_in_haste) {
   const Nanos delivery = 2 * kDeliveryPatience;
-  return outcome.interrupted ? delivery : delivery + kPatienceForOtherRanks + kPatienceForReport;
+  return is_in_haste ? delivery : delivery + kPatienceForOtherRanks + kPatienceForReport;
 }
 
 void conclude(const WrapOptions& options, const Membership& membership, const Aftermath& aftermath,
@@ -83,9 +83,9 @@ void conclude(const WrapOptions& options, const Membership& membership, const Af
     return;
   }
   const std::string command = "dprof report " + shell_path(run);
-  if (membership.is_alone() && !aftermath.had_rank) {
+  if (membership.is_alone() && !aftermath.had_work && !options.records_cpu()) {
     say(
-        fmt::format("{} used no CUDA, NCCL, MPI or NVTX that could be traced; {} holds only the "
+        fmt::format("no CUDA, NCCL, MPI or NVTX call of {} was captured; {} holds only the "
                     "host's counters",
                     options.program, shell_path(run)));
   } else if (!holds_job(run, membership.job_id)) {

@@ -11,13 +11,13 @@ namespace dprof::launch {
 
 struct Aftermath {
   Outcome outcome;
-  bool had_rank = false;          ///< Some process below this wrapper recorded a rank's work.
+  bool had_work = false;          ///< Some process below this wrapper recorded a rank's work.
   bool killed_by_option = false;  ///< The wrapper itself sent the signal of --kill.
   std::filesystem::path claimed;  ///< The run directory, if this wrapper created it.
 };
 
 /// The longest that `conclude` should be given.
-Nanos time_to_conclude(const Outcome& outcome);
+Nanos time_to_conclude(bool is_in_haste);
 
 void conclude(const WrapOptions& options, const Membership& membership, const Aftermath& aftermath,
               transport::Sender& sender);

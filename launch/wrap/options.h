@@ -38,6 +38,7 @@ struct WrapOptions {
   /// What was asked for and will not be done, a sentence each.
   std::vector<std::string> caveats;
 
+  bool records_cpu() const { return cpu.any() || traces(ring::kOsSource); }
   bool traces(ring::Source source) const { return (tracing.sources & source) != 0; }
 };
 

@@ -11,12 +11,20 @@ namespace {
 
 /// The GPU runs behind the host, so a window's kernels are recorded for this long after its end.
 constexpr Nanos kGpuLag = 2 * kSecond;
+/// CPU activity is held back this long at most, in case the command turns out to be a launcher.
+constexpr Nanos kTimeToShowWork = 10 * kSecond;
 /// More than a host runs ranks at once.
 constexpr std::size_t kMostDeparted = 256;
 
 bool has_passed_last_window(const CaptureTrigger& trigger, LocalTime now) {
   const std::optional<LocalTime> end = trigger.finished_at();
   return end && now - *end > kGpuLag;
+}
+
+Role launched_helper(const RecordedProcess& process) {
+  Role role = launched_role(process.conduct());
+  role.role = ProcessRole::kHelper;
+  return role;
 }
 
 }  // namespace
@@ -99,6 +107,7 @@ bool ProcessTable::is_laden() const {
 void ProcessTable::assign_all_roles() {
   std::vector<const Conduct*> conducts;
   for (const RecordedProcess& process : processes_) {
+    had_work_ = had_work_ || process.conduct().activity != Activity::kIncidental;
     conducts.push_back(&process.conduct());
   }
   for (const Conduct& conduct : departed_) {
@@ -109,6 +118,17 @@ void ProcessTable::assign_all_roles() {
   for (RecordedProcess& process : processes_) {
     if (const std::optional<Role>& assigned = *role++) {
       process.assume(*assigned);
+    } else if (process.is_rank() && had_work_) {
+      process.assume(launched_helper(process));
+    }
+  }
+}
+
+/// A job that does nothing that dprof traces still has CPU activity and counters to show.
+void ProcessTable::stand_in_for_rank() {
+  for (RecordedProcess& process : processes_) {
+    if (!had_work_ && process.pid() == command_) {
+      process.assume(launched_role(process.conduct()));
     }
   }
 }
@@ -135,12 +155,15 @@ void ProcessTable::send(LocalTime now) {
     assign_all_roles();
   }
 
+  if (options_.records_cpu() && now - start_ > kTimeToShowWork) {
+    stand_in_for_rank();
+  }
+
   bool has_timed_steps = false;
   for (RecordedProcess& process : processes_) {
     // Rather than hold ever more of a process that has yet to show what it is.
     if (!process.role() && process.rows().event_count() >= kMaxChunkRows) {
-      const Role launched = launched_role(process.conduct());
-      process.assume({ProcessRole::kHelper, launched.rank, launched.world_size});
+      process.assume(launched_helper(process));
     }
     for (const LocalInterval& step : process.watch(now)) {
       if (!has_timed_steps) {
@@ -173,16 +196,7 @@ void ProcessTable::finish(int command_status, LocalTime now) {
   }
   assign_all_roles();
 
-  // Whoever asks for CPU activity wants it even of a program that does nothing else.
-  const bool wants_cpu = options_.cpu.any() || options_.traces(ring::kOsSource);
-  if (wants_cpu && !had_rank_ && std::ranges::none_of(processes_, &RecordedProcess::is_rank)) {
-    for (RecordedProcess& process : processes_) {
-      if (process.pid() == command_) {
-        process.assume(launched_role(process.conduct()));
-      }
-    }
-  }
-  has_newcomer_ = false;
+  stand_in_for_rank();
   send(now);
 }
 
@@ -196,7 +210,6 @@ void ProcessTable::gather_news(const RecordedProcess& process) {
   if (!process.is_rank()) {
     return;
   }
-  had_rank_ = true;
   had_window_ = had_window_ || !process.trigger().windows().empty();
   const Batch& rows = process.rows();
   for (const SourceStatus& status : rows.sources) {

@@ -26,7 +26,8 @@ class ProcessTable {
   /// The last collection and sending.
   void finish(int command_status, LocalTime now);
 
-  bool had_rank() const { return had_rank_; }
+  /// Whether any process has recorded more than a shell or a launcher would.
+  bool had_work() const { return had_work_; }
   bool had_window() const { return had_window_; }
   /// Whether every rank has passed the last window that -c or --iterations asked for.
   bool is_past_last_window(LocalTime now) const;
@@ -37,6 +38,7 @@ class ProcessTable {
   std::vector<pid_t> find_ancestors(pid_t pid) const;
   void admit(LocalTime now);
   void assign_all_roles();
+  void stand_in_for_rank();
   const CaptureTrigger& governing_trigger(const RecordedProcess& process) const;
   void gather_news(const RecordedProcess& process);
   void tell_once(const std::string& sentence);
@@ -52,7 +54,7 @@ class ProcessTable {
   /// Ranks that have ended still bear on the roles of those that have not.
   std::deque<Conduct> departed_;
   bool has_newcomer_ = false;
-  bool had_rank_ = false;
+  bool had_work_ = false;
   bool had_window_ = false;
   std::set<std::string> told_;
   std::vector<std::string> news_;

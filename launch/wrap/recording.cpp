@@ -143,7 +143,7 @@ class Recording {
       return;
     }
     const bool waits = options_.capture.start_later;
-    if (!has_named_run_ && !claimed_.empty() && (waits || processes_.had_rank()) &&
+    if (!has_named_run_ && !claimed_.empty() && (waits || processes_.had_work()) &&
         !has_ended(command_)) {
       has_named_run_ = true;
       say(fmt::format(waits ? fmt::runtime("nothing is captured until you run: dprof start {0}")
@@ -178,7 +178,7 @@ class Recording {
         !processes_.had_window()) {
       say("the capture never started: " + describe_missing_trigger(options_.capture));
     }
-    conclude(options_, membership_, {outcome, processes_.had_rank(), has_killed_, claimed_},
+    conclude(options_, membership_, {outcome, processes_.had_work(), has_killed_, claimed_},
              sender_);
   }
 

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <thread>
 
@@ -16,6 +17,8 @@ constexpr int kCrashSignals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
 // A signal handler has no other way to reach these.
 int recording_done = -1;
 pid_t supervised_command = 0;
+std::atomic<bool> has_crashed{false};
+thread_local bool is_recording_thread = false;
 
 void park_crashed_thread(int signal, siginfo_t* details, void* /*context*/) {
   if (details->si_code == SI_USER || details->si_code == SI_QUEUE) {
@@ -24,9 +27,13 @@ void park_crashed_thread(int signal, siginfo_t* details, void* /*context*/) {
     return;
   }
   constexpr std::string_view kLine =
-      "dprof-wrap: the recording crashed; the command goes on without it\n";
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kLine.data(), kLine.size());
-  eventfd_write(recording_done, 1);
+      "dprof-wrap: part of the recording crashed; the command goes on without it\n";
+  if (!has_crashed.exchange(true)) {
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kLine.data(), kLine.size());
+  }
+  if (is_recording_thread) {
+    eventfd_write(recording_done, 1);
+  }
   while (true) {
     pause();
   }
@@ -61,6 +68,7 @@ int start_recording_thread(std::function<void()> work, int command_pid) {
   supervised_command = command_pid;
   try {
     std::thread([work = std::move(work)] {
+      is_recording_thread = true;
       catch_crashes_on_this_thread();
       try {
         work();
@@ -73,6 +81,10 @@ int start_recording_thread(std::function<void()> work, int command_pid) {
     give_up(error);
   }
   return recording_done;
+}
+
+bool has_thread_crashed() {
+  return has_crashed;
 }
 
 }  // namespace dprof::launch

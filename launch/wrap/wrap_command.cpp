@@ -56,7 +56,8 @@ std::optional<Membership> find_membership(const WrapOptions& options) {
   const Outcome outcome = supervisor.wait_for_command();
   promise.set_value(outcome);
   eventfd_write(command.ended, 1);
-  if (!supervisor.wait_for(recorded, time_to_conclude(outcome)) && may_lead) {
+  const Nanos patience = time_to_conclude(outcome.interrupted || has_thread_crashed());
+  if (!supervisor.wait_for(recorded, patience) && may_lead) {
     say("leaving before the report is ready; 'dprof report' shows what was recorded");
   }
   end_like(outcome.wait_status);

@@ -133,6 +133,7 @@ def test_a_shell_that_records_nothing_is_no_rank(tmp_path):
     wrap(tmp_path, "sh", "-c", '"$@"; exit 4', "-", *python("work('a')"), status=4)
     assert [ranges(rank) for rank in processes(tmp_path / "run.dprof")] == [["a"]]
     assert processes(tmp_path / "run.dprof", "helper") == []
+    assert not processes(tmp_path / "run.dprof")[0]["endings"][0]["signalled"]
 
 
 def test_a_killed_worker_is_told_from_one_that_exited(tmp_path):

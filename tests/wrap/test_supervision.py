@@ -49,7 +49,8 @@ def test_input_and_output_pass_untouched(tmp_path):
     data = bytes(range(256)) * 4096
     done = subprocess.run([WRAP, "cat"], input=data, capture_output=True, cwd=tmp_path)
     assert (done.returncode, done.stdout) == (0, data)
-    assert done.stderr.count(b"\n") == 1 and b"cat used no CUDA" in done.stderr
+    assert done.stderr.count(b"\n") == 1 and b"no CUDA, NCCL, MPI or NVTX" in done.stderr
+    assert [rank["ranges"] for rank in processes(tmp_path / "cat.dprof")] == [[]]
 
 
 def test_words_after_the_command_are_its_own(tmp_path):

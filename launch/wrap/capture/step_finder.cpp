@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "analysis/reduce/step_ranges.h"
+
 namespace dprof::launch {
 namespace {
 
@@ -13,8 +15,8 @@ constexpr Nanos kTimeToChoose = kSecond;
 constexpr std::size_t kMostCandidates = 4096;
 
 std::string without_number(std::string_view name) {
-  const std::size_t last = name.find_last_not_of("0123456789 #:=_-");
-  return std::string(last == std::string_view::npos ? name : name.substr(0, last + 1));
+  const std::string_view stem = analysis::split_trailing_number(name).stem;
+  return std::string(stem.substr(0, stem.find_last_not_of(" _-#:=") + 1));
 }
 
 bool sounds_like_step(std::string name) {
@@ -22,13 +24,14 @@ bool sounds_like_step(std::string name) {
   return name.ends_with("step") || name.ends_with("iter") || name.ends_with("iteration");
 }
 
-bool may_mark_step(const Range& range, const StringTable& strings) {
-  const std::string& domain = strings[range.domain];
-  if (range.kind == RangeKind::kAnnotation) {
-    return domain != "pytorch" || strings[range.name].starts_with("iteration");
-  }
-  return (range.kind == RangeKind::kNvtx || range.kind == RangeKind::kNvtxStartEnd) &&
-         domain != "NCCL";
+/// Libraries repeat ranges too, but in domains of their own.
+bool may_mark_step(const std::string& stem, const std::string& domain) {
+  return domain.empty() || sounds_like_step(stem);
+}
+
+bool is_users_range(const Range& range) {
+  return range.kind == RangeKind::kNvtx || range.kind == RangeKind::kNvtxStartEnd ||
+         range.kind == RangeKind::kAnnotation;
 }
 
 }  // namespace
@@ -37,14 +40,17 @@ StepFinder::StepFinder(const std::string& name) : chosen_(without_number(name)) 
 
 std::vector<LocalInterval> StepFinder::observe(const Batch& rows, const OpenRanges& open,
                                                LocalTime now, bool is_last) {
-  const auto candidate_for = [&](const std::string& name) -> Candidate* {
+  const auto candidate_for = [&](const std::string& name, const std::string& domain) -> Candidate* {
     const std::string stem = without_number(name);
     const bool has_room = candidates_.size() < kMostCandidates || candidates_.contains(stem);
-    return (chosen_.empty() ? has_room : stem == chosen_) ? &candidates_[stem] : nullptr;
+    const bool is_wanted =
+        chosen_.empty() ? has_room && may_mark_step(stem, domain) : stem == chosen_;
+    return is_wanted ? &candidates_[stem] : nullptr;
   };
   for (const Range& range : rows.ranges) {
-    Candidate* candidate =
-        may_mark_step(range, rows.strings) ? candidate_for(rows.strings[range.name]) : nullptr;
+    Candidate* candidate = is_users_range(range)
+                               ? candidate_for(rows.strings[range.name], rows.strings[range.domain])
+                               : nullptr;
     if (candidate != nullptr) {
       candidate->steps.push_back({range.start, range.end});
       candidate->total_ns += range.end - range.start;
@@ -55,7 +61,7 @@ std::vector<LocalInterval> StepFinder::observe(const Batch& rows, const OpenRang
     }
   }
   for (const collector::OpenNvtxRange& range : open) {
-    Candidate* candidate = range.domain != "NCCL" ? candidate_for(range.name) : nullptr;
+    Candidate* candidate = candidate_for(range.name, range.domain);
     const LocalInterval step{range.start, LocalTime::max()};
     if (candidate != nullptr && (candidate->steps.empty() || candidate->steps.back() != step)) {
       candidate->steps.push_back(step);
