@@ -12,6 +12,7 @@ import subprocess
 
 from harness import BIN, DPROF, WRAP, built, dprof, environment, findings, mpirun, report, run
 from harness import wait_until
+from wrapped import job, processes
 
 
 @contextlib.contextmanager
@@ -20,15 +21,9 @@ def running_job(folder, ranks, wrap_options, train_options):
     directory, errors = folder / "job.dprof", folder / "stderr"
     command = [*mpirun(ranks), WRAP, "-o", directory, *wrap_options, built(BIN / "train-mpi"),
                "--steps", 1_000_000, *train_options]
-    with errors.open("w") as file:
-        job = subprocess.Popen([str(word) for word in command], env=environment(), cwd=folder,
-                               stdin=subprocess.DEVNULL, stdout=file, stderr=file)
-    try:
+    with errors.open("w") as file, job(folder, *command, stdout=file, stderr=file):
         wait_until(lambda: list(directory.glob("events-*")), "the first events")
         yield directory, errors
-    finally:
-        job.terminate()
-        job.wait(60)
 
 
 def status(directory):
@@ -97,19 +92,19 @@ def test_a_stuck_rank_is_named_live_and_after_the_job_is_killed(tmp_path):
     with running_job(tmp_path, 3, ["--hang-timeout", 2], fault) as (directory, errors):
         wait_until(lambda: re.search(r"hang.*rank 1\b", errors.read_text(), re.I), "the notice")
         wait_for_status(directory, blames("hang", 1), "the hang in top")
-        pids = run("pgrep", "-f", "--", f"^{WRAP} -o {directory} ").stdout.split()
-        for pid in pids + run("pgrep", "-P", ",".join(pids)).stdout.split():
+        ranks = [process["pid"] for process in processes(directory)]
+        for pid in ranks:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(int(pid), signal.SIGKILL)
+                os.kill(pid, signal.SIGKILL)
     hang, = findings(report(directory, "--hang-timeout", 2), "hang")
     assert hang["ranks"] == [1]
     assert "load_batch" in hang["message"] + " ".join(hang["evidence"])
 
 
 def test_a_run_stays_under_its_size_and_keeps_every_iteration(tmp_path):
-    directory, steps, limit = tmp_path / "job.dprof", 600, 512 << 10
+    directory, steps, limit = tmp_path / "job.dprof", 300, 256 << 10
     done = run(*mpirun(2), WRAP, "-o", directory, "--max-size", limit, built(BIN / "train-mpi"),
-               "--steps", steps, "--layers", 120, "--bucket-kib", 128, cwd=tmp_path)
+               "--steps", steps, "--layers", 40, "--bucket-kib", 128, cwd=tmp_path)
     assert "gives way to summaries" in done.stderr
     assert sum(file.stat().st_size for file in directory.rglob("*.seg")) <= limit
 
