@@ -12,7 +12,6 @@ pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 find_path(DPROF_CPPZMQ_INCLUDE_DIR zmq.hpp REQUIRED)
-find_path(DPROF_PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 
 find_path(DPROF_DW_INCLUDE_DIR elfutils/libdwfl.h REQUIRED)
 find_library(DPROF_DW_LIBRARY dw REQUIRED)

@@ -7,7 +7,7 @@ conda_prefix=$root/build-conda
 
 packages_build=(build-essential cmake ninja-build pkg-config capnproto libcapnp-dev cppzmq-dev
   libzmq3-dev libsodium-dev libcli11-dev libcpp-httplib-dev libdw-dev libfmt-dev
-  libprotozero-dev libsqlite3-dev libxxhash-dev libzstd-dev nlohmann-json3-dev
+  libsqlite3-dev libxxhash-dev libzstd-dev nlohmann-json3-dev
   zlib1g-dev libopenmpi-dev openmpi-bin)
 packages_test=(libgtest-dev libgmock-dev python3 python3-pytest python3-protobuf protobuf-compiler python3-selenium
   iproute2 nftables procps util-linux)
