@@ -153,5 +153,5 @@ print(int(x[0]), sum(e.device_type.name == "CUDA" for e in profile.events()))
 
 def test_under_nsys_the_conflict_is_named(tmp_path):
     done = run(nsys(), "profile", "-t", "cuda", "-s", "none", "-o", tmp_path / "outer", WRAP, "-o",
-               tmp_path / "run.dprof", built(TOOLS / "cuda_cases"), "forks", cwd=tmp_path)
+               tmp_path / "run.dprof", built(TOOLS / "cuda_cases"), "graph", cwd=tmp_path)
     assert "one profiler at a time" in done.stderr + done.stdout

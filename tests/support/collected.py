@@ -2,10 +2,12 @@
 
 import collections
 import json
+import sys
 import tempfile
+import textwrap
 from types import SimpleNamespace
 
-from harness import TOOLS, run
+from harness import SOURCE, TOOLS, built, environment, run
 
 OFF, LIGHT, FULL = range(3)
 ALL_SOURCES = 1 | 2 | 4
@@ -57,3 +59,12 @@ def collect(*command, level=FULL, nccl_depth=0, whole_graphs=False, backtraces=F
 def collect_one(*command, **options):
     (process,), _ = collect(*command, **options)
     return process
+
+
+def play(script, cuda=False, **options):
+    """Runs `script` with the names of `fakes.py` in scope, and gives its process's rows."""
+    variables = {"PYTHONPATH": SOURCE / "tests" / "collector" / "programs"}
+    if cuda:
+        variables["DPROF_CUPTI"] = built(TOOLS / "libfake_cupti.so")
+    code = "from fakes import *\n" + textwrap.dedent(script)
+    return collect_one(sys.executable, "-S", "-c", code, env=environment(**variables), **options)

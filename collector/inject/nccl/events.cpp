@@ -21,9 +21,10 @@ struct Position {
   Handle launch_group;
   std::uint64_t plan = 0;
   std::uint64_t last_captured_call = 0;
-  bool plan_has_launch = false;  ///< Before version 5, as are the next two.
+  bool plan_has_launch = false;  ///< Before version 5, as are the rest.
   bool plan_is_captured = false;
   bool plan_is_replay = false;
+  bool is_launching_thread = false;
 };
 
 constinit thread_local Position position;
@@ -84,14 +85,6 @@ Handle emit_call(Context& context, Handle group, const Arguments& arguments, boo
   return call;
 }
 
-/// The CUDA driver runs a graph's host functions on threads that it names.
-bool on_driver_thread() {
-  std::array<char, ring::kThreadNameBytes + 1> name{};
-  prctl(PR_GET_NAME, name.data());
-  const std::string_view text = name.data();
-  return text.starts_with("cuda-EvtHandlr") || text.starts_with("cuda0");
-}
-
 /// Before version 5 a plan is all that NCCL shows, so it stands for its own group, and belongs to
 /// the launch just before it. A plan that comes with no launch once graphs run is a replay, whose
 /// numbers repeat and whose capture was not shown: its kernel is left to be matched by order.
@@ -104,8 +97,11 @@ Handle call_without_parent(Context& context, const Arguments& arguments) {
   if (!std::exchange(here.plan_has_launch, true)) {
     const Launch launch = take_launch();
     here.plan_is_captured = launch.graph_node != 0;
-    here.plan_is_replay = graphs && launch.correlation == 0 && !here.plan_is_captured &&
-                          (launches_are_seen.load() || on_driver_thread());
+    // The driver runs replays on a thread of its own, which is all that tells them apart when
+    // launches are not seen.
+    const bool launched = !graphs || launch.correlation != 0 || here.plan_is_captured;
+    here.is_launching_thread = here.is_launching_thread || launched;
+    here.plan_is_replay = !launched && !here.is_launching_thread;
     if (!here.plan_is_replay) {
       emit_launch(context.token(), {HandleKind::kGroup, here.plan_is_captured, here.plan}, launch);
     }

@@ -2,9 +2,11 @@
 // row as a line of JSON. SETTINGS is ring::Settings::pack. Exits as a shell would report the
 // command.
 //
-// The command may steer it through the socket in COLLECT_FD, a byte at a time, each answered once
-// it is done: '0' to '2' set the level, 'p' pauses draining, 'r' resumes it, 'd' drains.
+// The command may steer it by writing a byte to the pipe COLLECT_ORDERS, which is answered on
+// COLLECT_ANSWERS once done: '0' to '2' set the level, 'p' pauses draining, 'r' resumes it, 'd'
+// drains.
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/wait.h>
@@ -62,13 +64,22 @@ class Collection {
   bool paused_ = false;
 };
 
-pid_t start_command(char** command, const Listener& listener, int control) {
+/// Launchers close inherited descriptors, so the command opens it by its path.
+std::array<int, 2> named_pipe(const char* variable) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    std::abort();
+  }
+  setenv(variable, fmt::format("/proc/{}/fd/{}", getpid(), ends[0]).c_str(), 1);
+  return ends;
+}
+
+pid_t start_command(char** command, const Listener& listener) {
   const pid_t child = fork();
   if (child == 0) {
     for (const auto& [name, value] : listener.environment()) {
       setenv(name.c_str(), value.c_str(), 1);
     }
-    setenv("COLLECT_FD", std::to_string(dup(control)).c_str(), 1);
     execvp(command[0], command);
     _exit(127);
   }
@@ -80,16 +91,19 @@ int collect(char** arguments) {
   Listener listener(programs.parent_path() / "lib" / "dprof",
                     ring::Settings::unpack(std::strtoull(arguments[0], nullptr, 10)));
   Collection collection(listener, std::fopen(arguments[1], "we"));
-  std::array<int, 2> control{};
-  socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, control.data());
-  const pid_t child = start_command(&arguments[2], listener, control[1]);
+  setenv("COLLECT_OUTPUT", arguments[1], 1);
+  const int orders = named_pipe("COLLECT_ORDERS")[0];
+  const int answers = named_pipe("COLLECT_ANSWERS")[1];
+  const pid_t child = start_command(&arguments[2], listener);
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
-    std::array<pollfd, 2> watched = {{{control[0], POLLIN, 0}, {listener.fd(), POLLIN, 0}}};
+    std::array<pollfd, 2> watched = {{{orders, POLLIN, 0}, {listener.fd(), POLLIN, 0}}};
     poll(watched.data(), watched.size(), 20);
-    if (char order = 0; watched[0].revents != 0 && read(control[0], &order, 1) == 1) {
+    if (char order = 0; watched[0].revents != 0 && read(orders, &order, 1) == 1) {
       collection.obey(order);
-      send(control[0], &order, 1, MSG_NOSIGNAL);
+      if (write(answers, &order, 1) != 1) {
+        std::abort();
+      }
     } else {
       collection.drain(false);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda_runtime.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -19,8 +20,9 @@ void check(Result result, int line = __builtin_LINE()) {
 
 /// Sends `collect` an order, and leaves the collector's thread time to follow.
 inline void steer(char order) {
-  const int control = std::atoi(std::getenv("COLLECT_FD"));
-  check(write(control, &order, 1) != 1 || read(control, &order, 1) != 1);
+  static const int orders = open(std::getenv("COLLECT_ORDERS"), O_WRONLY);
+  static const int answers = open(std::getenv("COLLECT_ANSWERS"), O_RDONLY);
+  check(write(orders, &order, 1) != 1 || read(answers, &order, 1) != 1);
   usleep(1'000'000);
 }
 

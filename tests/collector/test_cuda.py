@@ -1,0 +1,172 @@
+"""The CUPTI side of the collector, against a fake CUPTI."""
+
+import collections
+import signal
+
+import pytest
+from collected import LIGHT, OFF, play
+
+
+def test_a_kernel_is_demangled_and_shares_its_launch_s_correlation():
+    rows = play("Cuda().launch('_Z5scalePf')", cuda=True)
+    (kernel,), (call,) = rows.kernels, rows.calls
+    assert (kernel.name, kernel.grid_x, kernel.block_x, kernel.registers, kernel.stream) == (
+        "scale(float*)", 3, 64, 32, 7)
+    assert (call.name, call.correlation) == ("cuLaunchKernelEx", kernel.correlation)
+    assert rows.source("cuda").available and rows.counters == {}
+
+
+def test_a_name_s_address_may_be_used_again():
+    rows = play("""
+        cuda = Cuda()
+        cuda.launch("first")
+        wait_for_row('"first"')
+        texts["first"].value = b"other"
+        cuda.launch("first")
+        wait_for_row('"other"')
+    """, cuda=True)
+    assert [kernel.name for kernel in rows.kernels] == ["first", "other"]
+
+
+def test_every_node_of_every_replay_is_kept():
+    rows = play("""
+        cuda = Cuda()
+        graph = cuda.capture(lambda: [cuda.launch(name) for name in "abc"])
+        for _ in range(10):
+            cuda.replay(graph)
+        cuda.kernel("orphan", 0)
+    """, cuda=True)
+    assert sorted(collections.Counter(k.correlation for k in rows.kernels).values()) == [1] + [3] * 10
+
+
+def test_impossible_times_are_counted_and_a_small_inversion_is_kept():
+    rows = play("""
+        cuda = Cuda()
+        t = now()
+        for times in [(0, 0), (t, t - 5), (2**63, 2**63 + 5), (t + 10**14, t + 10**14 + 5), (1, 2)]:
+            cuda.launch("bad", times=times)
+        cuda.launch("early", times=(now() - 2000, now()))
+    """, cuda=True)
+    assert [kernel.name for kernel in rows.kernels] == ["early"]
+    assert rows.counters == {"untimed_gpu_records": 3, "mistimed_gpu_records": 2}
+
+
+def test_an_unfinished_kernel_holds_back_no_other_and_is_kept_when_it_ends():
+    rows = play("""
+        cuda = Cuda()
+        slow = cuda.launch("slow", running=True)
+        cuda.launch("quick")
+        wait_for_row('"quick"')
+        cuda.fake.fake_finish(slow, now(), now() + 1)
+    """, cuda=True)
+    assert [kernel.name for kernel in rows.kernels] == ["quick", "slow"] and rows.counters == {}
+
+
+def test_more_kernels_than_a_buffer_holds_all_arrive():
+    rows = play("""
+        cuda = Cuda()
+        for correlation in range(12_000):
+            cuda.kernel("work", correlation)
+    """, cuda=True)
+    assert sorted(kernel.correlation for kernel in rows.kernels) == list(range(12_000))
+
+
+def test_windows_open_and_close_with_cupti_set_up_once():
+    rows = play("""
+        cuda = Cuda()
+        for window in range(3):
+            cuda.launch("outside")
+            cuda.call("cuProfilerStart")
+            cuda.set_level(2)
+            cuda.launch("inside")
+            cuda.set_level(window % 2)
+        assert cuda.variable("clocks").value == cuda.variable("subscribers").value == 1
+    """, cuda=True, level=OFF)
+    assert [kernel.name for kernel in rows.kernels] == ["inside"] * 3
+    assert [call.name for call in rows.calls] == ["cuProfilerStart", "cuLaunchKernelEx"] * 3
+
+
+def test_waits_inside_a_capture_order_nothing():
+    rows = play("""
+        cuda = Cuda()
+        def join(event):
+            cuda.call("cuEventRecord", event, 7)
+            cuda.call("cuStreamWaitEvent", 8, event)
+            cuda.call("cuEventRecord", event + 1, 8)
+        cuda.capture(lambda: join(50))
+        join(60)
+    """, cuda=True)
+    assert [(row.kind, row.event, row.stream) for row in rows.syncs] == [
+        (0, 60, 7), (1, 60, 8), (0, 61, 8)]
+
+
+def test_a_process_killed_in_a_wait_says_which():
+    rows = play("""
+        with Cuda().calling("cuStreamSynchronize", 7):
+            os.kill(os.getpid(), 9)
+    """, cuda=True, status=128 + signal.SIGKILL)
+    assert rows.open_ranges[-1].name == "cuStreamSynchronize"
+
+
+def test_cupti_is_left_to_an_earlier_subscriber():
+    rows = play("""
+        cuda = Cuda(other_subscribers=1)
+        assert cuda.launch() is None and cuda.variable("clocks").value == 0
+    """, cuda=True)
+    assert not rows.source("cuda").available and "another profiler" in rows.source("cuda").reason
+
+
+def test_a_later_client_that_takes_the_records_is_noticed():
+    rows = play("""
+        cuda = Cuda()
+        cuda.variable("taken_over").value = 1
+        for _ in range(50):
+            cuda.launch()
+    """, cuda=True)
+    assert not rows.source("cuda").available and "took over" in rows.source("cuda").reason
+
+
+def test_a_missing_cupti_is_named():
+    rows = play("""
+        os.environ["DPROF_CUPTI"] = "/absent/libcupti.so"
+        assert dprof.InitializeInjection() == 1
+    """)
+    assert not rows.source("cuda").available
+
+
+@pytest.mark.parametrize("dropped, counters", [
+    (5, {"lost_events": 5}), (-1, {"gpu_losses_unknown": 1})])
+def test_cupti_s_own_losses_are_counted_or_called_unknown(dropped, counters):
+    assert play(f"Cuda().variable('dropped').value = {dropped}", cuda=True).counters == counters
+
+
+@pytest.mark.parametrize("ending, status", [
+    ("libc.exit(7)", 7), ("libc.abort()", 128 + signal.SIGABRT),
+    ("os.kill(os.getpid(), 15)", 128 + signal.SIGTERM),
+    ("on_another_thread(lambda: libc.exit(3))", 3)])
+@pytest.mark.parametrize("level", [LIGHT, 2])
+def test_the_exit_status_is_the_program_s_in_mid_traffic(ending, status, level):
+    play(f"""
+        import resource
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        cuda, libc = Cuda(), c.CDLL(None)
+        def traffic():
+            while True:
+                cuda.launch()
+        threading.Thread(target=traffic).start()
+        time.sleep(0.02)
+        {ending}
+        time.sleep(60)
+    """, cuda=True, level=level, status=status)
+
+
+def test_a_forked_child_s_exit_flushes_nothing_of_its_parent_s():
+    rows = play("""
+        cuda = Cuda()
+        for _ in range(20):
+            cuda.launch()
+            if os.fork() == 0:
+                c.CDLL(None).exit(0)
+            assert os.wait()[1] == 0
+    """, cuda=True)
+    assert len(rows.kernels) == 20
