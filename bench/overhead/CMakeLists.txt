@@ -1,3 +1,5 @@
+dprof_tool(callbacks SOURCES callbacks.cpp USES libdprof ${CMAKE_DL_LIBS})
+
 find_library(DPROF_CUPTI_LIBRARY cupti HINTS ${DPROF_CUPTI_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
 if(TARGET train AND DPROF_CUPTI_LIBRARY)
   enable_language(CUDA)

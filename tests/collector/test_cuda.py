@@ -21,7 +21,7 @@ def test_a_name_s_address_may_be_used_again():
         cuda = Cuda()
         cuda.launch("first")
         wait_for_row('"first"')
-        texts["first"].value = b"other"
+        c.memmove(address_of("first"), b"other", 5)
         cuda.launch("first")
         wait_for_row('"other"')
     """, cuda=True)
@@ -149,7 +149,7 @@ def test_the_exit_status_is_the_program_s_in_mid_traffic(ending, status, level):
     play(f"""
         import resource
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        cuda, libc = Cuda(), c.CDLL(None)
+        cuda = Cuda()
         def traffic():
             while True:
                 cuda.launch()
@@ -166,7 +166,7 @@ def test_a_forked_child_s_exit_flushes_nothing_of_its_parent_s():
         for _ in range(20):
             cuda.launch()
             if os.fork() == 0:
-                c.CDLL(None).exit(0)
+                libc.exit(0)
             assert os.wait()[1] == 0
     """, cuda=True)
     assert len(rows.kernels) == 20

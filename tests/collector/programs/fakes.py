@@ -5,6 +5,7 @@ NCCL's descriptors are packed by offset here, apart from the declarations that t
 
 import contextlib
 import ctypes as c
+import functools
 import itertools
 import os
 import struct
@@ -16,15 +17,18 @@ GROUP_API, COLL_API, P2P_API, KERNEL_LAUNCH = 256, 512, 1024, 2048
 POINTER = c.c_void_p
 
 dprof = c.CDLL(os.environ["NVTX_INJECTION64_PATH"])
-texts = {}
+libc = c.CDLL(None)
+libc.strdup.restype = POINTER
 
 
 def now():
     return time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
 
 
+@functools.cache
 def address_of(text):
-    return c.addressof(texts.setdefault(text, c.create_string_buffer(text.encode())))
+    """It stays valid while Python shuts down, as CUPTI's names do."""
+    return libc.strdup(text.encode())
 
 
 def steer(order):

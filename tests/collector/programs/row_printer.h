@@ -90,8 +90,9 @@ class RowPrinter {
             row.event, row.stream, row.device, row.kind);
     }
     for (const Range& row : batch_->ranges) {
-      print("ranges", "start end name domain thread kind", row.start, row.end, row.name, row.domain,
-            row.thread, row.kind);
+      const auto start_of_name = std::string_view(batch_->strings[row.name]).substr(0, 64);
+      print("ranges", "start end name domain thread kind", row.start, row.end, start_of_name,
+            row.domain, row.thread, row.kind);
     }
     for (const OpenRange& row : batch_->open_ranges) {
       print("open_ranges", "time open_for name", row.time, row.open_for_ns, row.name);
