@@ -2,22 +2,24 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
-#include "analysis/job.h"
+#include "analysis/graph/blame.h"
+#include "analysis/graph/critical_path.h"
 #include "analysis/result.h"
-#include "trace/run.h"
-
-namespace dprof::analysis::graph {
-class Replay;
-struct Graph;
-struct Blame;
-}  // namespace dprof::analysis::graph
 
 namespace dprof::analysis::findings {
 
 /// A smaller gain is lost in the variation between two runs of one job.
 constexpr double kWorthwhileShare = 0.03;
+
+/// What the ranks spend on one habit, over all iterations.
+struct HabitTotal {
+  std::vector<Rank> ranks;
+  double count = 0;  ///< On the rank that spends most, as is `ns`.
+  double ns = 0;
+};
 
 struct Case {
   const Run& run;
@@ -26,11 +28,32 @@ struct Case {
   const graph::Graph& graph;
   const graph::Replay& replay;
   const graph::Blame& blame;
+  const graph::Detail& detail;
+  const std::vector<graph::Path>& paths;
+
+  double share_of_run(double ns) const;
+  /// A total over the run as a mean for one iteration.
+  double per_iteration(double total) const;
+  /// "4.00 ms a step", or just "4.00 ms" in a run without iterations.
+  std::string each_step(double total_ns) const;
+  std::string each_step(double total, std::string_view things) const;
+  std::vector<Rank> ranks_of(std::span<const RankIndex> indices) const;
 
   /// The gain if every operation with a member among `ranks` (all, if it is empty) moved its data
   /// `speedup` times as fast. With `during`, which ascends, only transfers that touch it change.
   Nanos gain_from_faster_transfers(std::span<const Rank> ranks, double speedup,
                                    std::span<const AlignedInterval> during = {}) const;
+  /// The gain that is left for a change once the stragglers are fixed, so that none is sold twice.
+  Nanos gain_beyond_stragglers(graph::Scenario change) const;
+  /// Leaves `remaining` of the time of kernels with `text` in their name. False if there are none.
+  bool speed_up_kernels(std::string_view text, double remaining, graph::Scenario& scenario) const;
+
+  /// The habit's totals, if they are large enough to be worth a replay.
+  std::optional<HabitTotal> habit(graph::CostKind kind) const;
+  /// The job with only `remaining` of the habit's time.
+  graph::Scenario without(graph::CostKind kind, double remaining) const;
+  /// The time on the critical paths in steps of one kind, by label, the largest first.
+  std::vector<std::pair<std::uint32_t, double>> on_path(graph::StepKind kind) const;
 
   /// Sets the finding's gain. False if that is under `least_share` of the run: do not report it.
   bool price(Finding& finding, Nanos gain_ns, double least_share = kWorthwhileShare) const;
@@ -44,5 +67,8 @@ std::vector<Finding> apply_rules(const Case& job);
 
 /// "18%" or "3.4%": the gain of a priced finding, for its message.
 std::string saving(const Finding& finding);
+/// A name from the trace, in backticks, safe to print and cut to a readable length.
+std::string quoted_name(std::string_view name);
+std::string duration(double ns);
 
 }  // namespace dprof::analysis::findings

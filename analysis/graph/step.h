@@ -16,6 +16,9 @@ namespace dprof::analysis::graph {
 using StepId = std::uint32_t;
 constexpr StepId kNoStep = std::numeric_limits<StepId>::max();
 
+/// A longer delay is more than the latency of a launch or a wake-up.
+constexpr Nanos kStallNs = 50 * kMicrosecond;
+
 enum class StepKind : std::uint8_t {
   kHost,      ///< The host's own time.
   kSync,      ///< The host, blocked until `cause` on its GPU is done.

@@ -1,0 +1,46 @@
+// The table of finding rules. Each is defined in the file of its name.
+#include <numeric>
+
+#include "analysis/findings/rule.h"
+
+#define DPROF_RULES(RULE)  \
+  RULE(straggler)          \
+  RULE(pipeline_imbalance) \
+  RULE(slow_link)          \
+  RULE(detour)             \
+  RULE(slow_collective)    \
+  RULE(small_messages)     \
+  RULE(exposed_comm)       \
+  RULE(launch_bound)       \
+  RULE(gpu_starved)        \
+  RULE(needless_sync)      \
+  RULE(pageable_copies)    \
+  RULE(small_copies)       \
+  RULE(allocation_in_loop) \
+  RULE(low_occupancy)
+
+namespace dprof::analysis::findings {
+
+#define DPROF_DECLARE_RULE(name) std::vector<Finding> name(const Case& job);
+DPROF_RULES(DPROF_DECLARE_RULE)
+
+std::vector<Finding> apply_rules(const Case& job) {
+#define DPROF_LIST_RULE(name) name,
+  const std::vector<Rule> rules{DPROF_RULES(DPROF_LIST_RULE)};
+  std::vector<Finding> all;
+  for (const Rule rule : rules) {
+    for (Finding& finding : rule(job)) {
+      if (finding.iterations.empty()) {
+        finding.iterations.resize(job.result.iterations.size());
+        std::iota(finding.iterations.begin(), finding.iterations.end(), 0);
+      }
+      if (!finding.example && job.graph.length_ns() > 0) {
+        finding.example = job.graph.periods[job.graph.typical_period()];
+      }
+      all.push_back(std::move(finding));
+    }
+  }
+  return all;
+}
+
+}  // namespace dprof::analysis::findings

@@ -1,0 +1,26 @@
+// The chain of work, across ranks, that decided when each iteration ended.
+#pragma once
+
+#include <vector>
+
+#include "analysis/graph/graph.h"
+
+namespace dprof::analysis::graph {
+
+/// The part of a path that one step accounts for.
+struct PathStep {
+  StepId step = kNoStep;  ///< None where nothing was recorded.
+  AlignedInterval interval;
+  bool queued = false;  ///< The step could have run, and its GPU did not start it.
+};
+
+/// In time order. It covers its iteration exactly, and holds the steps that take no time too.
+using Path = std::vector<PathStep>;
+
+/// One for each of the graph's periods.
+std::vector<Path> critical_paths(const Graph& graph, const Job& job);
+
+/// The path as reports show it, with like neighbours merged.
+std::vector<PathSegment> describe_path(const Graph& graph, const Job& job, const Path& path);
+
+}  // namespace dprof::analysis::graph

@@ -1,0 +1,155 @@
+#include "analysis/graph/detail.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "trace/names.h"
+#include "trace/window_reader.h"
+
+namespace dprof::analysis::graph {
+namespace {
+
+bool same_shape(const Kernel& a, const Kernel& b) {
+  return a.name == b.name && a.grid_x == b.grid_x && a.grid_y == b.grid_y && a.grid_z == b.grid_z;
+}
+
+}  // namespace
+
+void Detail::for_each_kernel(
+    RankIndex rank, AlignedInterval within,
+    const std::function<void(StepId, const Kernel&, const std::string&)>& visit) const {
+  std::map<std::pair<DeviceIndex, StreamId>, std::vector<StepId>> by_stream;
+  for (StepId id = graph_.first_step[rank]; id < graph_.first_step[rank + 1]; ++id) {
+    const StepLane& lane = graph_.lanes[rank][graph_.steps[id].lane];
+    if (lane.device != kUnknown) {
+      by_stream[{lane.device, lane.stream}].push_back(id);
+    }
+  }
+  for (const Process* process : run_.processes_of(job_.ranks[rank].rank)) {
+    WindowReader reader(*process, {Table::kKernels},
+                        within == AlignedInterval::everything() ? LocalInterval::everything()
+                                                                : job_.fit(rank).to_local(within));
+    while (const Batch* window = reader.next()) {
+      for (const Kernel& kernel : window->kernels) {
+        const std::vector<StepId>& steps = by_stream[{kernel.device, kernel.stream}];
+        const Nanos end = job_.aligned(rank, kernel.end).ns;
+        const auto step = std::ranges::partition_point(
+            steps, [&](StepId id) { return graph_.steps[id].end_ns < end; });
+        if (step != steps.end() && graph_.steps[*step].kind == StepKind::kCompute) {
+          visit(*step, kernel, window->strings[kernel.name]);
+        }
+      }
+    }
+  }
+}
+
+KernelProfile Detail::kernels(RankIndex rank, int iteration) const {
+  AlignedInterval within{AlignedTime::max(), AlignedTime::min()};
+  for (const Step& step : graph_.steps_of(rank)) {
+    if (step.iteration == iteration) {
+      within.start = std::min(within.start, {step.end_ns - static_cast<Nanos>(step.work_ns)});
+      within.end = std::max(within.end, {step.end_ns});
+    }
+  }
+  KernelProfile profile;
+  std::unordered_map<StringId, KernelUse*> by_name;
+  const auto count = [&](StepId step, const Kernel& kernel, const std::string& name) {
+    if (graph_.steps[step].iteration == iteration) {
+      KernelUse*& use = by_name[kernel.name];
+      use = use != nullptr ? use : &profile[short_kernel_name(name)];
+      use->count += 1;
+      use->ns += kernel.end - kernel.start;
+      if (kernel.end - kernel.start >= use->longest.end - use->longest.start) {
+        use->longest = kernel;
+      }
+    }
+  };
+  if (within.start < within.end) {
+    for_each_kernel(rank, within, count);
+  }
+  return profile;
+}
+
+std::string Detail::host_activity(RankIndex rank, AlignedInterval interval) const {
+  const LocalInterval local = job_.fit(rank).to_local(interval);
+  std::string innermost;
+  Nanos shortest = std::numeric_limits<Nanos>::max();
+  for (const Process* process : run_.processes_of(job_.ranks[rank].rank)) {
+    if (process->role != ProcessRole::kRank) {
+      continue;
+    }
+    const Batch events = read_events(*process, {Table::kRanges, Table::kCudaCalls}, local);
+    const auto consider = [&](const auto& event) {
+      const Nanos inside = std::min(event.end, local.end) - std::max(event.start, local.start);
+      // What lasts far longer than the interval belongs to another thread, or encloses the step.
+      const Nanos length = event.end - event.start;
+      if (2 * inside > local.length() && length < 2 * local.length() && length < shortest) {
+        shortest = length;
+        innermost = events.strings[event.name];
+      }
+    };
+    std::ranges::for_each(events.cuda_calls, consider);
+    for (const Range& range : events.ranges) {
+      if (range.kind == RangeKind::kOperator || range.kind == RangeKind::kPythonFunction) {
+        consider(range);
+      }
+    }
+  }
+  return innermost;
+}
+
+std::optional<Device> Detail::device(RankIndex rank, DeviceIndex index) const {
+  for (const Process* process : run_.processes_of(job_.ranks[rank].rank)) {
+    const auto found = std::ranges::find(process->facts.devices, index, &Device::index);
+    if (found != process->facts.devices.end()) {
+      return *found;
+    }
+  }
+  return std::nullopt;
+}
+
+bool Detail::gpus_are_shared() const {
+  std::unordered_map<StringId, Rank> users;
+  for (const Process& process : run_.processes) {
+    const auto rank = std::ranges::lower_bound(job_.ranks, process.rank, {}, &RankSummary::rank);
+    if (!process.rank || rank == job_.ranks.end()) {
+      continue;
+    }
+    for (const Device& device : process.facts.devices) {
+      const bool used = std::ranges::count(rank->rows, device.index, &RowSummary::device) > 0;
+      if (used && device.uuid.value != 0 &&
+          users.try_emplace(device.uuid, rank->rank).first->second != rank->rank) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+bool same_work_is_slower(const KernelProfile& own, const KernelProfile& peer) {
+  double excess_ns = 0;
+  double slower_ns = 0;
+  for (const auto& [name, use] : own) {
+    excess_ns += static_cast<double>(use.ns);
+    const auto same = peer.find(name);
+    if (same != peer.end() && same_shape(use.longest, same->second.longest)) {
+      const double mean_over = static_cast<double>(use.ns) / static_cast<double>(use.count) -
+                               static_cast<double>(same->second.ns) / same->second.count;
+      slower_ns += mean_over * static_cast<double>(std::min(use.count, same->second.count));
+    }
+  }
+  for (const auto& [name, use] : peer) {
+    excess_ns -= static_cast<double>(use.ns);
+  }
+  return 2 * slower_ns > excess_ns;
+}
+
+std::int64_t launches_in(const KernelProfile& profile) {
+  std::int64_t launches = 0;
+  for (const auto& [name, use] : profile) {
+    launches += use.count;
+  }
+  return launches;
+}
+
+}  // namespace dprof::analysis::graph

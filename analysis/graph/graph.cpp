@@ -1,0 +1,136 @@
+#include "analysis/graph/graph.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/graph/label_table.h"
+#include "analysis/graph/meetings.h"
+#include "trace/names.h"
+
+namespace dprof::analysis::graph {
+namespace {
+
+void append_rank(const Job& job, RankGraph own, LabelTable& labels, Graph& graph) {
+  const auto rank = static_cast<RankIndex>(graph.rank_count());
+  const RankSummary& summary = job.ranks[rank];
+  const auto first = static_cast<StepId>(graph.steps.size());
+  const auto moved = [&](StepId step) { return step == kNoStep ? step : step + first; };
+
+  std::vector<std::uint32_t> label_of{0};
+  for (const Label& label : std::span(own.labels).subspan(1)) {
+    label_of.push_back(labels.named(label.name, label_of[label.parent]));
+  }
+  for (Step step : own.steps) {
+    step.end_ns = job.aligned(rank, LocalTime{step.end_ns}).ns;
+    step.after = moved(step.after);
+    step.cause = moved(step.cause);
+    step.host = moved(step.host);
+    step.label = label_of[step.label];
+    if (step.iteration >= 0 && !summary.iterations.empty()) {
+      step.iteration = summary.iterations[step.iteration].index;
+    } else if (graph.periods.size() > 1) {
+      step.iteration = -1;
+    }
+    graph.steps.push_back(step);
+  }
+  for (ExchangeSteps& steps : own.exchanges) {
+    steps = {moved(steps.arrival), moved(steps.transfer)};
+  }
+  // A kernel's name need not say what it does: an all-to-all runs in a SendRecv kernel.
+  for (const Entry& entry : summary.entries) {
+    const Function function = summary.signature_of(entry).function;
+    const Exchange* exchange = summary.exchange_of(entry);
+    if (exchange != nullptr && exchange->library == Library::kNccl &&
+        function != Function::kUnknown && own.exchanges[entry.exchange].transfer != kNoStep) {
+      graph.steps[own.exchanges[entry.exchange].transfer].label = labels.named(to_string(function));
+    }
+  }
+  for (Cost cost : own.costs) {
+    cost.step += first;
+    graph.costs.push_back(cost);
+  }
+  graph.first_step.push_back(static_cast<StepId>(graph.steps.size()));
+  graph.lanes.push_back(std::move(own.lanes));
+  graph.exchanges.push_back(std::move(own.exchanges));
+}
+
+AlignedInterval extent_of_period(const Graph& graph) {
+  AlignedInterval extent{AlignedTime::max(), AlignedTime::min()};
+  for (const Step& step : graph.steps) {
+    if (step.iteration == 0) {
+      extent.start = std::min(extent.start, {step.end_ns - static_cast<Nanos>(step.work_ns)});
+      extent.end = std::max(extent.end, {step.end_ns});
+    }
+  }
+  return extent.start < extent.end ? extent : AlignedInterval{};
+}
+
+/// Takes the wait for its peers out of each transfer. Where events were lost, a long delay that
+/// nothing explains is most likely a wait for one of them, and a replay must not be held to it.
+void separate_waits(Graph& graph, bool lossy) {
+  for (Step& step : graph.steps) {
+    if (step.kind == StepKind::kTransfer && step.cause != kNoStep) {
+      const Nanos own = graph.steps[step.after].end_ns;
+      const Nanos peers = graph.steps[step.cause].end_ns;
+      step.binding = peers > own ? Binding::kCause : Binding::kAfter;
+      step.work_ns = static_cast<float>(std::max<Nanos>(0, step.end_ns - std::max(own, peers)));
+    } else if (lossy && step.kind == StepKind::kTransfer && step.work_ns >= kStallNs) {
+      step.work_ns = 0;
+    } else if (lossy && step.lag_ns >= kStallNs) {
+      step.lag_ns = 0;
+    }
+  }
+}
+
+}  // namespace
+
+Nanos Graph::length_ns() const {
+  Nanos length = 0;
+  for (const AlignedInterval& period : periods) {
+    length += period.length();
+  }
+  return length;
+}
+
+int Graph::typical_period() const {
+  std::vector<int> indices(periods.size());
+  std::iota(indices.begin(), indices.end(), 0);
+  std::ranges::stable_sort(indices, {}, [&](int index) { return periods[index].length(); });
+  return indices[(indices.size() - 1) / 2];
+}
+
+RankIndex Graph::rank_of(StepId step) const {
+  return std::upper_bound(first_step.begin(), first_step.end(), step) - first_step.begin() - 1;
+}
+
+ExchangeSteps Graph::steps_of(const Job& job, EntryRef member) const {
+  const ExchangeIndex exchange = job.entry(member).exchange;
+  return exchange == kNoIndex ? ExchangeSteps{} : exchanges[member.rank][exchange];
+}
+
+Graph join_graphs(const Job& job, std::vector<RankGraph> ranks, const Result& result) {
+  Graph graph{.first_step = {0}, .labels = {Label{}}};
+  for (const Iteration& iteration : result.iterations) {
+    graph.periods.push_back(iteration.interval);
+  }
+  // Room for every meeting that there can be; pages that stay unused cost nothing.
+  std::size_t steps = 2 * job.operations.size() + job.members.size();
+  for (const RankGraph& rank : ranks) {
+    steps += rank.steps.size();
+  }
+  graph.steps.reserve(steps);
+  LabelTable labels(graph.labels);
+  for (RankGraph& rank : ranks) {
+    append_rank(job, std::move(rank), labels, graph);
+  }
+  if (graph.periods.empty()) {
+    graph.periods.push_back(extent_of_period(graph));
+  }
+  connect_ranks(job, graph);
+  separate_waits(graph, result.quality.lost_events > 0 &&
+                            result.collectives.unmatched <
+                                result.collectives.matched + result.collectives.partial);
+  return graph;
+}
+
+}  // namespace dprof::analysis::graph

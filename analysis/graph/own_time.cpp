@@ -1,0 +1,160 @@
+#include "analysis/graph/own_time.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+namespace dprof::analysis::graph {
+namespace {
+
+std::optional<Side> side_of(const Step& step) {
+  if (step.kind == StepKind::kCompute || step.kind == StepKind::kMemory) {
+    return Side::kGpu;
+  }
+  return step.kind == StepKind::kHost ? std::optional(Side::kHost) : std::nullopt;
+}
+
+/// 0 for each iteration that was captured in full, and NaN for the others. One that follows a
+/// missing one has taken in that one's work.
+Series blank_series(const Graph& graph, const RankSummary& rank) {
+  const bool sole_period = rank.iterations.empty() && graph.periods.size() == 1;
+  Series series(graph.periods.size(), sole_period && rank.gpu_not_collected.empty() ? 0 : NAN);
+  for (std::size_t own = 0; own < rank.iterations.size(); ++own) {
+    const HostIteration& iteration = rank.iterations[own];
+    const HostIteration& previous = rank.iterations[own == 0 ? 0 : own - 1];
+    const LocalTime start = own == 0 ? iteration.interval.start : previous.interval.end;
+    const auto holds = [&](LocalInterval capture) {
+      return capture.start <= start && iteration.interval.end <= capture.end;
+    };
+    const RowSummary& row = rank.rows.front();
+    if (iteration.index >= 0 && iteration.index - previous.index <= 1 &&
+        row.windows[own].busy.measured() &&
+        std::ranges::any_of(row.from_mpi ? rank.any_capture : rank.full_capture, holds)) {
+      series[iteration.index] = 0;
+    }
+  }
+  return series;
+}
+
+/// An iteration, the exchanges started in it so far, and for the host its range.
+using Slot = std::tuple<std::int32_t, std::uint32_t, std::uint32_t>;
+
+/// The rank's steps on the excess's side, in the iterations that have any.
+std::map<Slot, std::vector<StepId>> steps_by_slot(const Graph& graph, RankIndex rank,
+                                                  const Excess& excess) {
+  const StepId first = graph.first_step[rank];
+  std::vector<std::uint32_t> exchanges_before(graph.steps_of(rank).size());
+  std::vector<std::uint32_t> started(graph.periods.size());
+  std::map<Slot, std::vector<StepId>> slots;
+  for (StepId id = first; id < graph.first_step[rank + 1]; ++id) {
+    const Step& step = graph.steps[id];
+    if (step.iteration < 0 || !(excess.ns[step.iteration] > 0)) {
+      continue;
+    }
+    const std::uint32_t before =
+        step.host != kNoStep ? exchanges_before[step.host - first] : started[step.iteration];
+    exchanges_before[id - first] = before;
+    started[step.iteration] += step.exchanges ? 1 : 0;
+    if (side_of(step) == excess.side) {
+      slots[{step.iteration, before, excess.side == Side::kHost ? step.label : 0}].push_back(id);
+    }
+  }
+  return slots;
+}
+
+double work_of(const Graph& graph, const std::vector<StepId>& steps) {
+  return std::accumulate(steps.begin(), steps.end(), 0.0,
+                         [&](double sum, StepId id) { return sum + graph.steps[id].work_ns; });
+}
+
+/// Slow kernels are slow throughout; a late host is late in one piece, most likely its longest.
+void spread(const Graph& graph, std::vector<StepId>& steps, Side side, double ns,
+            std::vector<Overrun>& overruns) {
+  const double share = ns / work_of(graph, steps);
+  std::ranges::stable_sort(steps, std::greater(),
+                           [&](StepId id) { return graph.steps[id].work_ns; });
+  for (const StepId id : steps) {
+    const double work = graph.steps[id].work_ns;
+    const double part = std::min(work, side == Side::kGpu ? share * work : ns);
+    if (part > 0) {
+      overruns.push_back({id, part});
+      ns -= part;
+    }
+  }
+}
+
+}  // namespace
+
+OwnTime::OwnTime(const Graph& graph, const Job& job) {
+  Series stalls;
+  for (RankIndex rank = 0; rank < graph.rank_count(); ++rank) {
+    const Series blank = blank_series(graph, job.ranks[rank]);
+    for (std::vector<Series>& side : series_) {
+      side.push_back(blank);
+    }
+    double stalled_ns = 0;
+    for (const Step& step : graph.steps_of(rank)) {
+      if (step.iteration < 0) {
+        continue;
+      }
+      if (const std::optional<Side> side = side_of(step)) {
+        series_[static_cast<std::size_t>(*side)][rank][step.iteration] += step.work_ns;
+      }
+      stalled_ns += step.lag_ns >= kStallNs && graph.on_gpu(rank, step) ? step.lag_ns : 0;
+    }
+    stalls.push_back(stalled_ns);
+  }
+  stalled_share_ =
+      lower_median(stalls) / static_cast<double>(std::max<Nanos>(1, graph.length_ns()));
+}
+
+std::vector<Series> OwnTime::of(std::span<const RankIndex> ranks, Side side) const {
+  std::vector<Series> all(ranks.size());
+  std::ranges::transform(ranks, all.begin(), [&](RankIndex rank) { return of(rank, side); });
+  return all;
+}
+
+std::optional<RankIndex> OwnTime::typical_rank(std::span<const RankIndex> ranks, Side side,
+                                               RankIndex except) const {
+  std::vector<std::pair<double, RankIndex>> by_time;
+  for (const RankIndex rank : ranks) {
+    const double time = lower_median(of(rank, side));
+    if (rank != except && !std::isnan(time)) {
+      by_time.emplace_back(time, rank);
+    }
+  }
+  std::ranges::sort(by_time);
+  // Below the middle, since the rank that is left out and its like are among the slow.
+  return by_time.empty() ? std::nullopt : std::optional(by_time[(by_time.size() - 1) / 3].second);
+}
+
+std::vector<Overrun> locate(const Graph& graph, const Excess& excess) {
+  auto own = steps_by_slot(graph, excess.rank, excess);
+  const auto peers = excess.peer ? steps_by_slot(graph, *excess.peer, excess) : decltype(own){};
+  Series over;
+  Series over_in(graph.periods.size());
+  for (const auto& [slot, steps] : own) {
+    const auto same = peers.find(slot);
+    over.push_back(std::max(
+        0.0, work_of(graph, steps) - (same == peers.end() ? 0 : work_of(graph, same->second))));
+    over_in[std::get<0>(slot)] += over.back();
+  }
+  std::vector<Overrun> overruns;
+  auto part = over.begin();
+  for (auto& [slot, steps] : own) {
+    const std::int32_t iteration = std::get<0>(slot);
+    if (const double ns = *part++; ns > 0) {
+      spread(graph, steps, excess.side, ns * excess.ns[iteration] / over_in[iteration], overruns);
+    }
+  }
+  return overruns;
+}
+
+void mend(std::span<const Overrun> overruns, Scenario& scenario) {
+  for (const Overrun& overrun : overruns) {
+    scenario.shorten(overrun.step, overrun.ns);
+  }
+}
+
+}  // namespace dprof::analysis::graph

@@ -1,0 +1,57 @@
+// Each rank's own time: what its host and its kernels took, with every wait left out. A victim's
+// lateness is all waiting, however many ranks it was handed through, so only its origin shows here.
+#pragma once
+
+#include <array>
+
+#include "analysis/graph/graph.h"
+#include "analysis/graph/outliers.h"
+#include "analysis/graph/replay.h"
+
+namespace dprof::analysis::graph {
+
+enum class Side : std::uint8_t { kHost, kGpu };
+constexpr std::array<Side, 2> kSides{Side::kHost, Side::kGpu};
+
+class OwnTime {
+ public:
+  OwnTime(const Graph& graph, const Job& job);
+
+  /// NaN for an iteration that the rank did not record whole.
+  const Series& of(RankIndex rank, Side side) const {
+    return series_[static_cast<std::size_t>(side)][rank];
+  }
+  std::vector<Series> of(std::span<const RankIndex> ranks, Side side) const;
+  /// The one of `ranks`, other than `except`, whose time is nearest to their median.
+  std::optional<RankIndex> typical_rank(std::span<const RankIndex> ranks, Side side,
+                                        RankIndex except) const;
+  /// The share of the run in which a typical rank's work was ready and its GPU did not start it.
+  double stalled_share() const { return stalled_share_; }
+
+ private:
+  std::array<std::vector<Series>, kSides.size()> series_;
+  double stalled_share_ = 0;
+};
+
+/// Time by which a rank's host or GPU was slower than it should be, in each iteration.
+struct Excess {
+  RankIndex rank = 0;
+  Side side = Side::kHost;
+  Series ns;
+  std::optional<RankIndex> peer;  ///< A rank to compare it with.
+};
+
+/// The part of an excess that lies in one step.
+struct Overrun {
+  StepId step = kNoStep;
+  double ns = 0;
+};
+
+/// Finds the steps that hold the excess, by comparing the rank with its peer between the same two
+/// exchanges and within the same range.
+std::vector<Overrun> locate(const Graph& graph, const Excess& excess);
+
+/// The scenario in which these overruns did not happen.
+void mend(std::span<const Overrun> overruns, Scenario& scenario);
+
+}  // namespace dprof::analysis::graph

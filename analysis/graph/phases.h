@@ -1,0 +1,11 @@
+// Splits each iteration by the ranges directly within it.
+#pragma once
+
+#include "analysis/graph/graph.h"
+
+namespace dprof::analysis::graph {
+
+/// Fills in each iteration's phases, in the order in which they begin.
+void add_phases(const Graph& graph, const Job& job, Result& result);
+
+}  // namespace dprof::analysis::graph
