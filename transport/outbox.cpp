@@ -124,7 +124,8 @@ void Outbox::tend(bool connected, LocalTime now) {
   const bool spool_rests = now < spool_rests_until_;
   for (auto entry = held_.begin(); entry != held_.end() && !spool_rests;) {
     const Held& held = entry->second;
-    if (held.is_replay || (receipts_flow && in_flight_.contains(entry->first))) {
+    const bool is_hopeless = now < spool_rests_until_ && held.header.kind != ChunkKind::kFacts;
+    if (held.is_replay || is_hopeless || (receipts_flow && in_flight_.contains(entry->first))) {
       ++entry;
     } else if (now - held.added < patience && held_bytes_ <= memory_limit_bytes_) {
       break;
@@ -164,10 +165,11 @@ bool Outbox::is_settled(LocalTime now) const {
 Delivery Outbox::close() {
   // Facts go first: on a disk with little room they matter most.
   for (const bool facts : {true, false}) {
+    bool has_room = true;
     for (const auto& [serial, held] : held_) {
-      if (!held.is_replay && (held.header.kind == ChunkKind::kFacts) == facts &&
-          !spool_.append(held.header, *held.chunk)) {
-        delivery_.lost_events += held.header.events;
+      if (!held.is_replay && (held.header.kind == ChunkKind::kFacts) == facts) {
+        has_room = has_room && spool_.append(held.header, *held.chunk);
+        delivery_.lost_events += has_room ? 0 : held.header.events;
       }
     }
   }

@@ -158,6 +158,11 @@ std::thread start_quiet_thread(std::function<void()> body) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
+  // A fault that is blocked kills the process, whereas the wrapper's handler stops only this
+  // thread.
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) {
+    sigdelset(&all, fault);
+  }
   pthread_sigmask(SIG_SETMASK, &all, &before);
   const auto restore = [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); };
   const std::unique_ptr<sigset_t, decltype(restore)> restored(&before, restore);

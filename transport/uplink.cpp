@@ -154,10 +154,11 @@ std::string Uplink::trouble() const {
   if (!trouble_.empty()) {
     return trouble_;
   }
-  if (options_.aggregators.empty()) {
+  if (options_.aggregators.empty() && leads_.empty()) {
     return "rank 0's aggregator was not reached (hosts that share no folder need --aggregator)";
   }
-  return fmt::format("no aggregator answered at {}", own_shard(options_.aggregators).text());
+  const Address& tried = leads_.empty() ? own_shard(options_.aggregators) : leads_.front().address;
+  return fmt::format("no aggregator answered at {}", tried.text());
 }
 
 }  // namespace dprof::transport
