@@ -109,9 +109,9 @@ class Bench:
 
     def report_size(self, run: Path) -> None:
         text = subprocess.check_output([self.dprof, "report", "--format", "json", run])
-        report = json.loads(text)
-        judge(f"run size, {report['events']} events, {report['quality']['lost_events']} lost",
-              [size_of(run) / report["events"]], "B", 8)
+        quality = json.loads(text)["quality"]
+        judge(f"run size, {quality['events']} events, {quality['lost_events']} lost",
+              [size_of(run) / quality["events"]], "B", 8)
 
     def callbacks(self) -> None:
         print("Cost of one event to its thread (NCCL simulated)")

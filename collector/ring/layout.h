@@ -5,6 +5,10 @@
 // claimed first, so a process touches only as much of the pool as its largest burst needed.
 #pragma once
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -80,6 +84,11 @@ struct Shared {
   alignas(4096) std::array<Block, kBlocks> blocks;
 };
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
+
+/// Has the process's own thread look at the level, and flush CUPTI, now.
+inline void wake(Shared& shared) {
+  syscall(SYS_futex, &shared.level, FUTEX_WAKE, 1, nullptr, nullptr, 0);
+}
 
 /// The clock of every record.
 inline std::int64_t now_ns() {

@@ -2,10 +2,8 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -147,7 +145,7 @@ std::optional<std::string> TracedProcess::variable(std::string_view name) const 
 
 void TracedProcess::set_level(CaptureLevel level) {
   state_->shared->level.store(static_cast<ring::Level>(level));
-  syscall(SYS_futex, &state_->shared->level, FUTEX_WAKE, 1, nullptr, nullptr, 0);
+  ring::wake(*state_->shared);
 }
 
 void TracedProcess::drain(Batch& batch) {

@@ -140,6 +140,10 @@ int finalize(void* token) {
   if (Context* context = Context::find(token)) {
     context->close();
   }
+  // The job may be about to leave through _exit, which skips the last flush.
+  if (ring::Shared* memory = detail::attached.load()) {
+    ring::wake(*memory);
+  }
   return 0;
 }
 
