@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/fabric/job_paths.h"
 #include "analysis/fabric/parts.h"
 #include "trace/metrics.h"
 #include "trace/units.h"
@@ -12,8 +13,6 @@
 namespace dprof::analysis {
 namespace {
 
-// A link that moved less than this played no part in the job.
-constexpr std::int64_t kLeastLinkBytes = 1 << 20;
 // A link must be full, or shaped, for this share of the time to count as saturated.
 constexpr double kLeastSaturatedShare = 0.1;
 // Every fabric has the odd error or mark. These many, at these shares of the packets, are trouble:
@@ -55,11 +54,11 @@ struct Siblings {
   std::optional<std::int64_t> line_bytes_per_s;
   std::optional<double> credit_wait;
 
-  void measure() {
+  void measure(const JobPaths& paths) {
     std::vector<std::int64_t> rates;
     std::vector<double> waits;
     for (const PortHistory* port : ports) {
-      if (port->bytes() >= kLeastLinkBytes) {
+      if (paths.include(*port)) {
         ++carrying;
         rates.push_back(port->line_bytes_per_s.value_or(0));
         waits.push_back(credit_wait_per_packet(*port));
@@ -78,6 +77,7 @@ struct Siblings {
 struct LinkCase {
   const PortHistory& port;
   const Siblings& siblings;
+  bool used;
 
   bool is_trouble(std::int64_t events, double per_packet) const {
     return events >= kLeastTroubleEvents && events >= per_packet * packets_of(port);
@@ -99,8 +99,8 @@ struct LinkCase {
 
 std::optional<SlowLink> link_is_down(const LinkCase& link) {
   const PortHistory& port = link.port;
-  const bool fell = port.bytes() >= kLeastLinkBytes && (port.total(metric::kLinkDowns) > 0 ||
-                                                        !port.notable({metric::kLinkUp}).empty());
+  const bool fell =
+      link.used && (port.total(metric::kLinkDowns) > 0 || !port.notable({metric::kLinkUp}).empty());
   const std::size_t carrying = link.siblings.carrying;
   const bool missing =
       port.highest(metric::kLinkUp) == 0.0 && 2 * carrying > link.siblings.ports.size();
@@ -226,6 +226,7 @@ SlowLink on_port(SlowLink slow, const PortHistory& port) {
 
 /// A queue on the switch's side shows in none of a host's counters, but delays its clock probes.
 std::optional<SlowLink> find_queueing_host(const std::vector<PortHistory>& ports,
+                                           const JobPaths& paths,
                                            const std::map<std::string, Nanos>& round_trips) {
   std::multimap<Nanos, std::string, std::greater<>> slowest;
   for (const auto& [host, round_trip_ns] : round_trips) {
@@ -238,8 +239,8 @@ std::optional<SlowLink> find_queueing_host(const std::vector<PortHistory>& ports
   const Nanos next_ns = std::next(slowest.begin())->first;
   const PortHistory* busiest = nullptr;
   for (const PortHistory& port : ports) {
-    if (port.host == host && port.kind == PortKind::kEthernet &&
-        port.bytes() >= (busiest != nullptr ? busiest->bytes() : kLeastLinkBytes)) {
+    if (port.host == host && port.kind == PortKind::kEthernet && paths.include(port) &&
+        (busiest == nullptr || port.bytes() > busiest->bytes())) {
       busiest = &port;
     }
   }
@@ -271,14 +272,15 @@ std::vector<SlowLink> find_slow_links(const std::vector<PortHistory>& ports,
       families[sibling_key(port)].ports.push_back(&port);
     }
   }
+  const JobPaths paths(ports);
   std::vector<SlowLink> found;
   for (auto& [key, siblings] : families) {
-    siblings.measure();
+    siblings.measure(paths);
     for (const PortHistory* port : siblings.ports) {
-      const LinkCase link{*port, siblings};
+      const LinkCase link{*port, siblings, paths.include(*port)};
       std::optional<SlowLink> slow = link_is_down(link);
       for (const auto rule : kLinkRules) {
-        if (!slow && port->bytes() >= kLeastLinkBytes) {
+        if (!slow && link.used) {
           slow = rule(link);
         }
       }
@@ -287,7 +289,8 @@ std::vector<SlowLink> find_slow_links(const std::vector<PortHistory>& ports,
       }
     }
   }
-  if (auto queueing = found.empty() ? find_queueing_host(ports, round_trips) : std::nullopt) {
+  if (auto queueing =
+          found.empty() ? find_queueing_host(ports, paths, round_trips) : std::nullopt) {
     found.push_back(std::move(*queueing));
   }
   return found;

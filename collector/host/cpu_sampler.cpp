@@ -98,9 +98,6 @@ class ProcessWatch {
     thread.stream->drain([&](const PerfRecord& record) { take(id, thread, record); });
     if (thread.states) {
       thread.states->explain_block(now);
-      if (thread.ended) {
-        thread.states->flush(now);
-      }
     }
   }
 
@@ -144,15 +141,15 @@ class ProcessWatch {
     try {
       const std::size_t bytes = id == pid_ ? kMainThreadBufferBytes : kThreadBufferBytes;
       thread.stream = std::make_unique<PerfStream>(id, options_, options_.stacks ? bytes : 0);
+    } catch (const ThreadEnded&) {
+      return;
     } catch (const Unavailable& absence) {
       refusal = absence.with_remedy();
     }
     if (options_.thread_states) {
       thread.states.emplace(pid_, id, rows_);
     }
-    if (read_thread_status(pid_, id)) {
-      report(refusal);
-    }
+    report(refusal);
   }
 
   /// The first thread decides whether a source is available, and later refusals are counted.

@@ -81,30 +81,27 @@ std::uint64_t ElfImage::address_of(std::uint64_t offset) const {
   return offset;
 }
 
+// Samples pile up meanwhile, so no name is touched yet: a framework's take a hundred megabytes.
 void ElfImage::load_symbols() {
-  std::vector<Symbol>& symbols = symbols_.emplace();
+  Elf_Data* table = nullptr;
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_, section)) != nullptr;) {
     GElf_Shdr header;
-    if (gelf_getshdr(section, &header) == nullptr ||
-        (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM)) {
-      continue;
-    }
-    Elf_Data* table = elf_getdata(section, nullptr);
-    GElf_Sym symbol;
-    for (int i = 0; gelf_getsym(table, i, &symbol) != nullptr; ++i) {
-      if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_size == 0) {
-        continue;
-      }
-      if (const char* name = elf_strptr(elf_, header.sh_link, symbol.st_name)) {
-        symbols.push_back({symbol.st_value, symbol.st_size, name});
-      }
+    if (gelf_getshdr(section, &header) != nullptr &&
+        (header.sh_type == SHT_SYMTAB || (header.sh_type == SHT_DYNSYM && table == nullptr))) {
+      table = elf_getdata(section, nullptr);
+      names_ = header.sh_link;
     }
   }
-  // Of a function's aliases, the one with the fewest leading underscores comes last and is used.
-  std::ranges::sort(symbols, [](const Symbol& a, const Symbol& b) {
-    return a.address != b.address ? a.address < b.address
-                                  : std::strspn(a.name, "_") > std::strspn(b.name, "_");
-  });
+  std::vector<Symbol>& symbols = symbols_.emplace();
+  GElf_Sym symbol;
+  for (int i = 0; gelf_getsym(table, i, &symbol) != nullptr; ++i) {
+    if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_size > 0) {
+      symbols.push_back(
+          {symbol.st_value, static_cast<std::uint32_t>(symbol.st_size), symbol.st_name});
+    }
+  }
+  std::sort(symbols.begin(), symbols.end(),
+            [](const Symbol& a, const Symbol& b) { return a.address < b.address; });
 }
 
 const char* ElfImage::function_at(std::uint64_t offset) {
@@ -112,11 +109,16 @@ const char* ElfImage::function_at(std::uint64_t offset) {
     load_symbols();
   }
   const std::uint64_t address = address_of(offset);
-  const auto after = std::ranges::upper_bound(*symbols_, address, {}, &Symbol::address);
-  if (after == symbols_->begin() || address - after[-1].address >= after[-1].size) {
-    return nullptr;
+  const char* best = nullptr;
+  auto alias = std::ranges::upper_bound(*symbols_, address, {}, &Symbol::address);
+  while (alias != symbols_->begin() && address - alias[-1].address < alias[-1].size) {
+    // Of a function's aliases, the one with the fewest leading underscores is the public one.
+    const char* name = elf_strptr(elf_, names_, (--alias)->name);
+    if (best == nullptr || (name != nullptr && std::strspn(name, "_") < std::strspn(best, "_"))) {
+      best = name;
+    }
   }
-  return after[-1].name;
+  return best;
 }
 
 std::optional<FrameLayout> ElfImage::layout_at(std::uint64_t offset) const {

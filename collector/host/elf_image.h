@@ -38,8 +38,8 @@ class ElfImage {
  private:
   struct Symbol {
     std::uint64_t address;
-    std::uint64_t size;
-    const char* name;
+    std::uint32_t size;
+    std::uint32_t name;  ///< An offset into the section `names_`.
   };
 
   std::uint64_t address_of(std::uint64_t offset) const;
@@ -48,6 +48,7 @@ class ElfImage {
   std::vector<char> vdso_;
   Elf* elf_ = nullptr;
   Dwarf_CFI_s* call_frames_ = nullptr;
+  std::size_t names_ = 0;
   std::optional<std::vector<Symbol>> symbols_;  ///< By address; loaded at first need.
 };
 

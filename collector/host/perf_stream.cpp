@@ -16,7 +16,6 @@
 #include <system_error>
 
 #include "collector/host/system.h"
-#include "collector/host/unavailable.h"
 
 namespace dprof::collector {
 namespace {
@@ -24,7 +23,7 @@ namespace {
 // Most code has no frame pointers, so a copy of the stack is unwound. This much reaches from an
 // operator of PyTorch well into the Python that called it.
 constexpr std::uint32_t kStackCopyBytes = 32 << 10;
-constexpr std::size_t kSmallestBufferBytes = 128 << 10;
+constexpr std::size_t kSmallestBufferBytes = 256 << 10;
 
 // The kernel writes the chosen registers in the order of their numbers.
 #if defined(__aarch64__)
@@ -63,6 +62,7 @@ int open_perf_event(pid_t thread, const CpuOptions& options) {
   event.use_clockid = 1;
   event.clockid = CLOCK_MONOTONIC_RAW;
   event.exclude_hv = 1;
+  event.task = 1;
   event.context_switch = options.thread_states ? 1 : 0;
   if (options.stacks) {
     event.config = PERF_COUNT_SW_TASK_CLOCK;
@@ -81,6 +81,9 @@ int open_perf_event(pid_t thread, const CpuOptions& options) {
   if (descriptor < 0) {
     event.exclude_kernel = 1;
     descriptor = open_event();
+  }
+  if (descriptor < 0 && errno == ESRCH) {
+    throw ThreadEnded();
   }
   if (descriptor < 0) {
     throw perf_refusal(errno);
@@ -135,6 +138,8 @@ std::optional<PerfRecord> decode_perf_record(const perf_event_header& header,
     record.kind = out ? leaving : PerfRecord::kSwitchedIn;
   } else if (header.type == PERF_RECORD_MMAP) {
     record.kind = PerfRecord::kCodeMapped;
+  } else if (header.type == PERF_RECORD_EXIT) {
+    record.kind = PerfRecord::kExited;
   } else if (header.type == PERF_RECORD_LOST) {
     record.kind = PerfRecord::kLost;
     take_word(body);
@@ -169,6 +174,7 @@ void PerfStream::drain(const std::function<void(const PerfRecord&)>& visit) {
   auto& control = *static_cast<perf_event_mmap_page*>(mapping_);
   const std::string_view data(static_cast<const char*>(mapping_) + getpagesize(), data_bytes_);
   const std::uint64_t head = std::atomic_ref(control.data_head).load(std::memory_order_acquire);
+  const bool was_full = data_bytes_ - (head - control.data_tail) < 2 * kStackCopyBytes;
   for (std::uint64_t tail = control.data_tail; tail < head;) {
     // Records are aligned to eight bytes, so a header never straddles the end.
     perf_event_header header{};
@@ -183,6 +189,9 @@ void PerfStream::drain(const std::function<void(const PerfRecord&)>& visit) {
     }
     tail += header.size;
     std::atomic_ref(control.data_tail).store(tail, std::memory_order_release);
+  }
+  if (was_full) {
+    visit({.kind = PerfRecord::kLost});
   }
 }
 

@@ -11,17 +11,32 @@
 
 #include "collector/host/address_space.h"
 #include "collector/host/cpu_sampler.h"
+#include "collector/host/unavailable.h"
 #include "transport/descriptor.h"
 
 namespace dprof::collector {
 
 struct PerfRecord {
-  enum Kind : std::uint8_t { kSample, kSwitchedIn, kPreempted, kBlocked, kCodeMapped, kLost };
+  enum Kind : std::uint8_t {
+    kSample,
+    kSwitchedIn,
+    kPreempted,
+    kBlocked,
+    kCodeMapped,
+    kLost,
+    kExited
+  };
 
   Kind kind = kSample;
   LocalTime time;
   StackCopy stack;
   std::int64_t lost = 0;
+};
+
+/// The thread was already on its way out.
+class ThreadEnded : public Unavailable {
+ public:
+  ThreadEnded() : Unavailable("the thread has ended") {}
 };
 
 class PerfStream {
@@ -34,7 +49,8 @@ class PerfStream {
 
   /// Readable when the buffer is half full, and hung up once the thread has ended.
   int descriptor() const { return event_.get(); }
-  /// A record's stack is valid only during the call.
+  /// A record's stack is valid only during the call. A buffer that was full ends with a kLost
+  /// record at once; the kernel's own, with the count, comes only before its next record.
   void drain(const std::function<void(const PerfRecord&)>& visit);
 
  private:

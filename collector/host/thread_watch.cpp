@@ -94,6 +94,8 @@ void ThreadWatch::change(LocalTime time, std::optional<ThreadActivity> activity)
 void ThreadWatch::take(const PerfRecord& record) {
   if (record.kind == PerfRecord::kLost) {
     activity_.reset();
+  } else if (record.kind == PerfRecord::kExited) {
+    change(record.time, std::nullopt);
   } else if (record.kind == PerfRecord::kPreempted) {
     change(record.time, ThreadActivity::kDescheduled);
   } else if (record.kind == PerfRecord::kBlocked) {

@@ -132,7 +132,22 @@ TEST_F(Fabric, ALinkIsDownIfOnlyItsSiblingsCarryTraffic) {
   EXPECT_THAT(verdicts(), ElementsAre("node2 mlx5_0:1 down"));
 }
 
+TEST_F(Fabric, TroubleOnAManagementNicIsNotTheJobs) {
+  suspect();
+  hosts.port(2, "eth0", PortKind::kEthernet);
+  carry(2, "eth0", 1'000'000);
+  hosts.rate(2, "eth0", metric::kDrops, 100);
+  EXPECT_THAT(verdicts(), IsEmpty());
+}
+
+TEST_F(Fabric, AJobOnOneHostHasNoSlowNic) {
+  hosts.port(0, "eth0", PortKind::kEthernet, kGiga);
+  carry(0, "eth0", kGiga);
+  EXPECT_THAT(verdicts(), IsEmpty());
+}
+
 TEST_F(Fabric, AShaperIsNamedWithItsLimit) {
+  hosts.port(0, "eth0", PortKind::kEthernet);
   hosts.port(1, "eth0", PortKind::kEthernet);
   carry(1, "eth0", 1'000'000);
   hosts.steady(1, "eth0", metric::kTxLimitBytesPerS, 1'250'000);
