@@ -29,8 +29,12 @@ class Case(NamedTuple):
 
 
 def cpu_seconds(pid: int) -> float:
-    files = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(file.read_text().split()[0]) for file in files) / 1e9
+    """Of the wrapper and of its child that reads the counters."""
+    tasks = list(Path(f"/proc/{pid}/task").iterdir())
+    for child in " ".join((task / "children").read_text() for task in tasks).split():
+        if Path(f"/proc/{child}/comm").read_text().startswith("dprof-counters"):
+            tasks += Path(f"/proc/{child}/task").iterdir()
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
 
 def share_of_core(build: Path, scratch: Path, case: Case, seconds: float) -> float:

@@ -7,7 +7,7 @@
 namespace dprof::collector {
 
 struct Availability {
-  /// As in SourceStatus: "ethernet", "infiniband", "gpu_metrics", "pcie", "nvlink", "nvswitch",
+  /// As in SourceStatus: "ethernet", "infiniband", "gpu_metrics", "nvlink", "nvswitch",
   /// "cpu_samples" or "thread_states".
   std::string source;
   bool available = false;

@@ -13,6 +13,7 @@
 #include "collector/host/counter_source.h"
 #include "collector/host/system.h"
 #include "trace/errors.h"
+#include "transport/socket.h"
 #include "transport/this_host.h"
 
 namespace dprof::collector {
@@ -158,7 +159,7 @@ CounterSampler::CounterSampler(const CounterOptions& options) : state_(std::make
       continue;
     }
     try {
-      start_quiet_thread("dprof-counters", [state = state_, &kind, options] {
+      transport::start_quiet_thread([state = state_, &kind, options] {
         state->sample(kind, options);
       }).detach();
       state_->running[kind.name] = false;

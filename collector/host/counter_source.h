@@ -41,7 +41,6 @@ std::span<const CounterSourceKind> counter_source_kinds();
 std::unique_ptr<CounterSource> open_ethernet(const CounterOptions& options);
 std::unique_ptr<CounterSource> open_infiniband(const CounterOptions& options);
 std::unique_ptr<CounterSource> open_gpu_metrics(const CounterOptions& options);
-std::unique_ptr<CounterSource> open_pcie(const CounterOptions& options);
 std::unique_ptr<CounterSource> open_nvlink(const CounterOptions& options);
 std::unique_ptr<CounterSource> open_nvswitch(const CounterOptions& options);
 

@@ -12,6 +12,7 @@
 #include "collector/host/system.h"
 #include "collector/host/thread_watch.h"
 #include "collector/host/unavailable.h"
+#include "transport/socket.h"
 #include "transport/this_host.h"
 
 namespace dprof::collector {
@@ -226,7 +227,7 @@ CpuSampler::CpuSampler(pid_t pid, const CpuOptions& options) : state_(std::make_
     state->rows.add_source(options.stacks ? "cpu_samples" : "thread_states", false, error.what());
   };
   try {
-    state_->thread = start_quiet_thread("dprof-cpu", [state = state_.get(), pid, options, give_up] {
+    state_->thread = transport::start_quiet_thread([state = state_.get(), pid, options, give_up] {
       try {
         state->sample(pid, options);
       } catch (const std::exception& error) {

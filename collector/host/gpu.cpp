@@ -15,6 +15,10 @@ namespace {
 // NVML wants the two samples of a mean to be more than 100 ms apart.
 constexpr Nanos kShortestMonitorInterval = 110 * kMillisecond;
 
+constexpr std::array kMonitoredMetrics{nvml::kGpmSmActive,      nvml::kGpmSmOccupancy,
+                                       nvml::kGpmTensorActive,  nvml::kGpmMemoryActive,
+                                       nvml::kGpmPcieTxMibPerS, nvml::kGpmPcieRxMibPerS};
+
 SharedLibrary start_nvml() {
   const SharedLibrary library{"libnvidia-ml.so.1"};
   if (!library) {
@@ -99,16 +103,15 @@ std::vector<Gpu> open_gpus(const GpuChoice& choice) {
   return gpus;
 }
 
-PerformanceMonitor::PerformanceMonitor(Gpu gpu, std::vector<unsigned> metrics)
-    : gpu_(std::move(gpu)), metrics_(std::move(metrics)), sampled_at_(transport::local_now()) {}
+PerformanceMonitor::PerformanceMonitor(Gpu gpu)
+    : gpu_(std::move(gpu)), sampled_at_(transport::local_now()) {}
 
-std::unique_ptr<PerformanceMonitor> PerformanceMonitor::open(const Gpu& gpu,
-                                                             std::vector<unsigned> metrics) {
+std::unique_ptr<PerformanceMonitor> PerformanceMonitor::open(const Gpu& gpu) {
   const auto support = gpu.get<nvml::GpmSupport>(nvml::kGpmSupport);
   if (!support || support->supported == 0) {
     return nullptr;
   }
-  std::unique_ptr<PerformanceMonitor> monitor(new PerformanceMonitor(gpu, std::move(metrics)));
+  std::unique_ptr<PerformanceMonitor> monitor(new PerformanceMonitor(gpu));
   nvml::GpmQuery& query = monitor->query_;
   if (gpu.library.call(nvml::kGpmAllocate, &query.earlier) != nvml::kSuccess ||
       gpu.library.call(nvml::kGpmAllocate, &query.later) != nvml::kSuccess ||
@@ -126,23 +129,24 @@ PerformanceMonitor::~PerformanceMonitor() {
   }
 }
 
-std::optional<PerformanceMonitor::Means> PerformanceMonitor::read() {
+std::optional<GpuMeans> PerformanceMonitor::read() {
   const LocalTime now = transport::local_now();
   if (now - sampled_at_ < kShortestMonitorInterval) {
     return std::nullopt;
   }
-  query_.count = metrics_.size();
-  for (std::size_t i = 0; i < metrics_.size(); ++i) {
-    query_.metrics[i] = {.id = metrics_[i], .result = -1};
+  query_.count = kMonitoredMetrics.size();
+  for (std::size_t i = 0; i < kMonitoredMetrics.size(); ++i) {
+    query_.metrics[i] = {.id = kMonitoredMetrics[i], .result = -1};
   }
   if (gpu_.library.call(nvml::kGpmTake, gpu_.handle, query_.later) != nvml::kSuccess ||
       gpu_.library.call(nvml::kGpmMetrics, &query_) != nvml::kSuccess) {
     return std::nullopt;
   }
-  Means means{.over_ns = now - sampled_at_};
-  for (const nvml::GpmMetric& metric : std::span(query_.metrics).first(metrics_.size())) {
-    const bool sound = metric.result == nvml::kSuccess && std::isfinite(metric.value);
-    means.values.push_back(sound ? std::optional(metric.value) : std::nullopt);
+  GpuMeans means{.over_ns = now - sampled_at_};
+  for (const nvml::GpmMetric& metric : std::span(query_.metrics).first(kMonitoredMetrics.size())) {
+    if (metric.result == nvml::kSuccess && std::isfinite(metric.value)) {
+      means.by_metric[metric.id] = metric.value;
+    }
   }
   std::swap(query_.earlier, query_.later);
   sampled_at_ = now;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -42,28 +43,29 @@ std::optional<std::uint64_t> value_of(const nvml::FieldValue& field);
 /// At least one GPU. Throws Unavailable.
 std::vector<Gpu> open_gpus(const GpuChoice& choice);
 
+struct GpuMeans {
+  Nanos over_ns = 0;
+  std::map<unsigned, double> by_metric;  ///< Those that the GPU gave, by GPM id.
+};
+
 /// NVML's performance monitor (GPM), which gives means between two samples on Hopper and later.
+/// A process must have only one for each GPU: when two threads each open one, the driver fails.
 class PerformanceMonitor {
  public:
-  struct Means {
-    Nanos over_ns = 0;
-    std::vector<std::optional<double>> values;  ///< In the order asked for.
-  };
-
   /// Null if the GPU has none, or will not let us read it.
-  static std::unique_ptr<PerformanceMonitor> open(const Gpu& gpu, std::vector<unsigned> metrics);
+  static std::unique_ptr<PerformanceMonitor> open(const Gpu& gpu);
   PerformanceMonitor(const PerformanceMonitor&) = delete;
   PerformanceMonitor& operator=(const PerformanceMonitor&) = delete;
   ~PerformanceMonitor();
 
   /// The means since the last answer. Null if that was too recent, or the driver refused.
-  std::optional<Means> read();
+  std::optional<GpuMeans> read();
 
  private:
-  PerformanceMonitor(Gpu gpu, std::vector<unsigned> metrics);
+  explicit PerformanceMonitor(Gpu gpu);
 
   Gpu gpu_;
-  std::vector<unsigned> metrics_;
+
   nvml::GpmQuery query_;
   LocalTime sampled_at_;
 };

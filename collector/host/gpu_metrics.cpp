@@ -1,9 +1,12 @@
-// A GPU's own metrics: activity, clocks, throttling, memory, power and temperature.
+// A GPU's own metrics (activity, clocks, throttling, memory, power, temperature) and its PCIe link,
+// which share one performance monitor.
 
 #include <cmath>
+#include <utility>
 
 #include "collector/host/counter_source.h"
 #include "collector/host/gpu.h"
+#include "collector/host/pcie.h"
 #include "trace/metrics.h"
 
 namespace dprof::collector {
@@ -29,61 +32,72 @@ std::optional<std::int64_t> throttle_reasons(const Gpu& gpu) {
   return slowing;
 }
 
-void log_activity(PerformanceMonitor& monitor, PortLog& port) {
-  if (const auto means = monitor.read()) {
-    for (std::size_t i = 0; i < kActivityMetrics.size(); ++i) {
-      if (const std::optional<double> percent = means->values[i]) {
-        port.gauge(kActivityMetrics[i], std::lround(*percent));
-      }
-    }
-  }
-}
-
-class GpuMetrics : public CounterSource {
+class GpuReader {
  public:
-  explicit GpuMetrics(std::vector<Gpu> gpus) : gpus_(std::move(gpus)) {
-    for (const Gpu& gpu : gpus_) {
-      monitors_.push_back(
-          PerformanceMonitor::open(gpu, {kActivityIds.begin(), kActivityIds.end()}));
+  explicit GpuReader(const Gpu& gpu)
+      : gpu_(gpu), monitor_(PerformanceMonitor::open(gpu)), pcie_(gpu, monitor_ != nullptr) {}
+
+  bool has_monitor() const { return monitor_ != nullptr; }
+  bool has_pcie() const { return pcie_.counts_bytes(); }
+
+  void read(CounterLog& log, bool thorough) {
+    PortLog& port = log.port(
+        {.name = gpu_.name, .kind = PortKind::kGpu, .measured_at = "gpu", .gpu_uuid = gpu_.uuid});
+    const std::optional<GpuMeans> means = monitor_ ? monitor_->read() : std::nullopt;
+    for (std::size_t i = 0; i < kActivityIds.size(); ++i) {
+      if (means && means->by_metric.contains(kActivityIds[i])) {
+        port.gauge(kActivityMetrics[i], std::lround(means->by_metric.at(kActivityIds[i])));
+      }
     }
-  }
-
-  std::string found() const override {
-    return counted(gpus_.size(), "GPU") +
-           (monitors_.front() ? "" : ", without SM and tensor activity (Hopper or later has them)");
-  }
-
-  void read(CounterLog& log, bool thorough) override {
-    for (std::size_t i = 0; i < gpus_.size(); ++i) {
-      const Gpu& gpu = gpus_[i];
-      PortLog& port = log.port(
-          {.name = gpu.name, .kind = PortKind::kGpu, .measured_at = "gpu", .gpu_uuid = gpu.uuid});
-      if (const auto utilization = gpu.get<nvml::Utilization>(nvml::kUtilization)) {
-        port.gauge(metric::kGpuBusyPct, utilization->gpu);
-        if (!monitors_[i]) {
-          port.gauge(metric::kMemoryActivePct, utilization->memory);
-        }
+    pcie_.read(log, means, thorough);
+    if (const auto utilization = gpu_.get<nvml::Utilization>(nvml::kUtilization)) {
+      port.gauge(metric::kGpuBusyPct, utilization->gpu);
+      if (!monitor_) {
+        port.gauge(metric::kMemoryActivePct, utilization->memory);
       }
-      if (monitors_[i]) {
-        log_activity(*monitors_[i], port);
-      }
-      if (const auto memory = gpu.get<nvml::Memory>(nvml::kMemory)) {
-        port.gauge(metric::kMemoryUsedBytes, memory->used);
-      }
-      port.gauge(metric::kSmClockMhz, gpu.get<unsigned>(nvml::kClock, nvml::kSmClock));
-      port.gauge(metric::kThrottleReasons, throttle_reasons(gpu));
-      if (thorough) {
-        port.gauge(metric::kMemoryClockMhz, gpu.get<unsigned>(nvml::kClock, nvml::kMemoryClock));
-        port.gauge(metric::kPowerMilliwatts, gpu.get<unsigned>(nvml::kPower));
-        port.gauge(metric::kTemperatureCelsius,
-                   gpu.get<unsigned>(nvml::kTemperature, nvml::kDieTemperature));
-      }
+    }
+    if (const auto memory = gpu_.get<nvml::Memory>(nvml::kMemory)) {
+      port.gauge(metric::kMemoryUsedBytes, memory->used);
+    }
+    port.gauge(metric::kSmClockMhz, gpu_.get<unsigned>(nvml::kClock, nvml::kSmClock));
+    port.gauge(metric::kThrottleReasons, throttle_reasons(gpu_));
+    if (thorough) {
+      port.gauge(metric::kMemoryClockMhz, gpu_.get<unsigned>(nvml::kClock, nvml::kMemoryClock));
+      port.gauge(metric::kPowerMilliwatts, gpu_.get<unsigned>(nvml::kPower));
+      port.gauge(metric::kTemperatureCelsius,
+                 gpu_.get<unsigned>(nvml::kTemperature, nvml::kDieTemperature));
     }
   }
 
  private:
-  std::vector<Gpu> gpus_;
-  std::vector<std::unique_ptr<PerformanceMonitor>> monitors_;  ///< Null where a GPU has none.
+  Gpu gpu_;
+  std::unique_ptr<PerformanceMonitor> monitor_;
+  PcieLink pcie_;
+};
+
+class GpuMetrics : public CounterSource {
+ public:
+  explicit GpuMetrics(const std::vector<Gpu>& gpus) : gpus_(gpus.begin(), gpus.end()) {}
+
+  std::string found() const override {
+    return counted(gpus_.size(), "GPU") + (gpus_.front().has_pcie() ? " with" : " without") +
+           " PCIe bytes" + (gpus_.front().has_monitor() ? "" : "; no SM or tensor activity");
+  }
+
+  void read(CounterLog& log, bool thorough) override {
+    if (!std::exchange(has_read_, true)) {
+      const bool has_pcie = gpus_.front().has_pcie();
+      log.rows().add_source("pcie", has_pcie,
+                            has_pcie ? "" : "this driver does not count PCIe bytes");
+    }
+    for (GpuReader& gpu : gpus_) {
+      gpu.read(log, thorough);
+    }
+  }
+
+ private:
+  std::vector<GpuReader> gpus_;
+  bool has_read_ = false;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include <initializer_list>
+#include <mutex>
 
 namespace dprof::collector {
 
@@ -29,12 +30,16 @@ class SharedLibrary {
 
   template <class... Parameters, class... Arguments>
   int call(VendorFunction<Parameters...> function, Arguments... arguments) const {
+    const std::lock_guard lock(one_call_at_a_time);
     void* address = dlsym(handle_, function.name);
     return address == nullptr ? kNoSuchFunction
                               : reinterpret_cast<int (*)(Parameters...)>(address)(arguments...);
   }
 
  private:
+  /// NVML is documented as thread-safe, but crashes when threads start its parts together.
+  static inline std::mutex one_call_at_a_time;
+
   void* handle_ = nullptr;
 };
 

@@ -1,50 +1,22 @@
 #include "collector/host/system.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <csignal>
 #include <ctime>
 #include <filesystem>
 
 #include "transport/descriptor.h"
 
 namespace dprof::collector {
-namespace {
-
-/// Blocks all signals on this thread while it lives. A new thread inherits the mask.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
-}  // namespace
 
 Nanos thread_cpu_time() {
   timespec time{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   return time.tv_sec * kSecond + time.tv_nsec;
-}
-
-std::thread start_quiet_thread(const char* name, std::function<void()> work) {
-  const SignalsBlocked blocked;
-  std::thread thread(std::move(work));
-  pthread_setname_np(thread.native_handle(), name);
-  return thread;
 }
 
 std::optional<std::string> read_kernel_file(const std::string& path) {

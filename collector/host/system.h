@@ -2,11 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <vector>
 
 #include "trace/types.h"
@@ -14,9 +12,6 @@
 namespace dprof::collector {
 
 Nanos thread_cpu_time();
-
-/// A thread that takes none of the process's signals.
-std::thread start_quiet_thread(const char* name, std::function<void()> work);
 
 /// A whole file of /proc or /sys without its trailing white space. Null if it cannot be read.
 std::optional<std::string> read_kernel_file(const std::string& path);

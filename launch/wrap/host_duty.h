@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "collector/host/counter_sampler.h"
 #include "launch/wrap/chunk_stream.h"
+#include "launch/wrap/counter_process.h"
 #include "transport/descriptor.h"
 
 namespace dprof::launch {
@@ -28,7 +28,7 @@ class HostDuty {
   collector::CounterOptions options_;
   transport::Descriptor lock_;
   LocalTime next_attempt_;
-  std::optional<collector::CounterSampler> sampler_;
+  std::optional<CounterProcess> sampler_;
   ChunkStream stream_;
   Batch rows_;
 };

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdint>
 #include <cstdio>
 
@@ -40,6 +41,9 @@ int name_bus(unsigned gpu, nvml::PciInfo* pci) {
 extern "C" {
 
 int nvmlInit_v2() {
+  if (simulated("init_crashes")) {
+    raise(SIGKILL);
+  }
   sleep(simulated("init_seconds").value_or(0));
   return static_cast<int>(simulated("init_error").value_or(0));
 }

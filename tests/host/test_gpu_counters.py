@@ -52,7 +52,7 @@ def test_nvlink_5_is_read_through_its_own_fields(source, hardware):
 
 def test_pcie_counters_wrap_from_anywhere(source, hardware):
     hardware.set({"gpu0.field197.0": 2**30, "gpu0.generation": 4, "gpu0.lanes": 16})
-    read = source("pcie")
+    read = source("gpu_metrics")
     read()
     hardware.set({"gpu0.field197.0": 2**29})
     seen = read()["gpu0/pcie"]
@@ -62,7 +62,7 @@ def test_pcie_counters_wrap_from_anywhere(source, hardware):
 
 def test_a_gap_that_could_hide_a_pcie_wrap_is_counted(source, hardware):
     hardware.set({"gpu0.field197.0": 0, "gpu0.generation": 5, "gpu0.lanes": 16})
-    read = source("pcie")
+    read = source("gpu_metrics")
     read()
     hardware.set({"gpu0.field197.0": 2**30})
     time.sleep(0.1)
@@ -80,12 +80,13 @@ def test_gpu_metrics_keep_only_the_throttling_that_slows(source, hardware):
 
 
 def test_the_performance_monitor_gives_activity(source, hardware):
-    hardware.set({"gpu0.gpm": 1, "gpu0.gpm2": 80, "gpu0.gpm5": 40})
+    hardware.set({"gpu0.gpm": 1, "gpu0.gpm2": 80, "gpu0.gpm5": 40, "gpu0.gpm21": 1000})
     read = source("gpu_metrics")
     wait_until(lambda: "sm_active_pct" in read()["gpu0"], "a mean")
     seen = read()["gpu0"]
     assert (seen["sm_active_pct"], seen["tensor_active_pct"]) == (80, 40)
     assert "sm_occupancy_pct" not in seen
+    assert read()["gpu0/pcie"]["rx_bytes"] >= 100 * 2**20
 
 
 def test_gpus_of_other_jobs_are_passed_over(source, hardware):
@@ -107,7 +108,6 @@ def test_switches_are_read_through_dcgm(source, hardware):
     ("gpu_metrics", {"init_error": 9}, "driver is not loaded"),
     ("gpu_metrics", {"init_error": 4}, "/dev/nvidia"),
     ("gpu_metrics", {"gpus": 0}, "no GPU"),
-    ("pcie", {}, "does not count PCIe bytes"),
     ("nvlink", {"gpu0.state.0": 0}, "no GPU has an active NVLink"),
     ("nvswitch", {"switches": 1}, "no GPU is linked to an NVSwitch"),
     ("nvswitch", TO_SWITCH, "does not answer, so the switches' links are measured at the GPUs"),

@@ -42,8 +42,7 @@ def test_nic_bytes_match_the_job_and_a_shaped_link_is_blamed_instead_of_its_rank
 @pytest.fixture
 def wrapped(tmp_path, hardware):
     def wrap(*command):
-        run(WRAP, "-o", tmp_path / "run.dprof", "--report", "false", "--cpuctxsw", "process-tree",
-            *command, env=hardware.environment())
+        run(WRAP, "-o", tmp_path / "run.dprof", "--report", "false", *command, env=hardware.environment())
         return report(tmp_path / "run.dprof")
 
     return wrap
@@ -63,6 +62,7 @@ def test_chosen_gpus_are_reported_and_what_is_absent_has_a_reason(wrapped, hardw
     assert (link["port"], link["measured_at"], link["remote"], link["tx_bytes"],
             link["rx_bytes"]) == ("gpu1/nvlink0", "gpu", "switch", 0, None)
     assert "measured at the GPUs" in unavailable(result)["nvswitch"]
+    assert "does not count PCIe bytes" in unavailable(result)["pcie"]
     assert "--nic-metrics" in unavailable(result)["ethernet"]
 
 
@@ -71,3 +71,8 @@ def test_a_driver_that_hangs_holds_up_nothing(wrapped, hardware):
     result = wrapped("true")
     assert result["gpus"] == []
     assert "had not answered" in unavailable(result)["gpu_metrics"]
+
+
+def test_a_driver_that_crashes_costs_only_the_counters(wrapped, hardware):
+    hardware.set({"init_crashes": 1})
+    assert wrapped("sleep", "0.5")["quality"]["counter_sampler_crashes"] == 1

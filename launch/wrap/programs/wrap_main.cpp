@@ -1,4 +1,4 @@
-// dprof-wrap, and under another name the aggregator that it starts.
+// dprof-wrap, and under other names the aggregator and the counter sampler that it starts.
 
 #include <unistd.h>
 
@@ -8,6 +8,7 @@
 
 #include "launch/cli/help.h"
 #include "launch/wrap/aggregator_process.h"
+#include "launch/wrap/counter_process.h"
 #include "launch/wrap/launcher.h"
 #include "launch/wrap/wrap_command.h"
 
@@ -63,6 +64,9 @@ int main(int count, char** words) {
   const std::vector<std::string> arguments(words + std::min(count, 1), words + count);
   if (count > 0 && words[0] == dprof::launch::kAggregatorName) {
     return dprof::launch::aggregator_main(arguments);
+  }
+  if (count > 0 && words[0] == dprof::launch::kCounterProcessName) {
+    dprof::launch::counter_main(arguments);
   }
   return dprof::launch::wrap_main(arguments);
 }
