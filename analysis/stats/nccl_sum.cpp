@@ -1,4 +1,5 @@
 // The time of communication kernels on the GPU, waiting included, by the function that they ran.
+#include "analysis/reduce/kernel_classifier.h"
 #include "analysis/stats/reports.h"
 #include "trace/names.h"
 
@@ -53,14 +54,11 @@ ContentByLaunch kernel_contents(const Process& process) {
 void add_communication(const Selection& selection, const Process& process,
                        std::map<std::string, FunctionTimes>& groups) {
   const ContentByLaunch contents = kernel_contents(process);
-  std::unordered_map<StringId, bool> communicates;
+  KernelClassifier classifier(selection.comm_pattern());
   scan_events(process, {Table::kKernels}, [&](const Batch& batch) {
     for (const Kernel& kernel : batch.kernels) {
-      const auto [known, is_new] = communicates.try_emplace(kernel.name);
-      if (is_new) {
-        known->second = is_communication_kernel(batch.strings[kernel.name]);
-      }
-      if (!known->second || !selection.includes(process, kernel.start)) {
+      if (!classifier.communicates(kernel.name, batch.strings) ||
+          !selection.includes(process, kernel.start)) {
         continue;
       }
       const auto found = contents.find({kernel.correlation, kernel.graph_node});

@@ -22,7 +22,7 @@ std::uint64_t most_resident_blocks(const Device& device) {
   if (capability < 50 || capability == 75 || capability == 86 || capability == 87) {
     return 16;
   }
-  return capability == 89 || capability >= 110 ? 24 : 32;
+  return capability == 89 || capability == 101 || capability >= 110 ? 24 : 32;
 }
 
 std::uint64_t blocks_by_registers(const Kernel& kernel, const Device& device, std::uint64_t warps) {

@@ -15,7 +15,9 @@ namespace dprof::analysis::stats {
 
 class Selection {
  public:
-  explicit Selection(const Run& run, NumberSet ranks = {}) : run_(&run), ranks_(std::move(ranks)) {}
+  /// `comm_pattern` is as in the analysis's options.
+  explicit Selection(const Run& run, NumberSet ranks = {}, std::string comm_pattern = {})
+      : run_(&run), ranks_(std::move(ranks)), comm_pattern_(std::move(comm_pattern)) {}
 
   /// Keeps only the events that start within the iterations of `analysis`, which must outlive this.
   void limit_to_iterations(const Analysis& analysis);
@@ -23,6 +25,7 @@ class Selection {
 
   const Run& run() const { return *run_; }
   const NumberSet& ranks() const { return ranks_; }
+  const std::string& comm_pattern() const { return comm_pattern_; }
   /// Null unless iterations were chosen.
   const Analysis* analysis() const { return analysis_; }
 
@@ -51,6 +54,7 @@ class Selection {
  private:
   const Run* run_;
   NumberSet ranks_;
+  std::string comm_pattern_;
   const Analysis* analysis_ = nullptr;
   /// Disjoint and ascending: for each rank, and for the processes that have none.
   std::map<std::optional<Rank>, std::vector<AlignedInterval>> windows_;

@@ -73,7 +73,7 @@ int run_stats(const Arguments& arguments) {
   const std::vector<const stats::StatsReport*> asked = asked_reports(arguments);
   analysis::Options options = analysis_options(arguments);
   const Run run = open_inputs(arguments.operands, arguments);
-  stats::Selection selection(run, options.ranks);
+  stats::Selection selection(run, options.ranks, options.comm_pattern);
   if (selection.processes().empty()) {
     throw UsageError(fmt::format("--ranks {}: the run's ranks are {}", arguments.text("ranks"),
                                  format_ranks(run.ranks())));

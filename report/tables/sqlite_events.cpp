@@ -1,4 +1,5 @@
 // The export's tables of events, a row for each.
+#include "analysis/reduce/kernel_classifier.h"
 #include "report/tables/sql_table.h"
 #include "report/tables/sqlite_export.h"
 #include "trace/names.h"
@@ -82,18 +83,19 @@ class EventTables {
   sqlite::Database& database_;
 };
 
-void write_gpu_events(EventTables& tables) {
+void write_gpu_events(EventTables& tables, const std::string& comm_pattern) {
+  analysis::KernelClassifier classifier(comm_pattern);
   tables.write("kernels",
                "name TEXT, device INTEGER, stream INTEGER, correlation INTEGER, "
                "is_communication INTEGER, grid_x INTEGER, grid_y INTEGER, grid_z INTEGER, "
                "block_x INTEGER, block_y INTEGER, block_z INTEGER, registers INTEGER, "
                "shared_bytes INTEGER",
                Table::kKernels, &Batch::kernels,
-               [](const auto& add, const Kernel& row, const StringTable& strings) {
+               [&](const auto& add, const Kernel& row, const StringTable& strings) {
                  const std::int64_t shared =
                      std::int64_t{row.static_shared_bytes} + row.dynamic_shared_bytes;
                  add(strings[row.name], row.device, row.stream, if_set(row.correlation),
-                     is_communication_kernel(strings[row.name]), if_set(row.grid_x),
+                     classifier.communicates(row.name, strings), if_set(row.grid_x),
                      if_set(row.grid_y), if_set(row.grid_z), if_set(row.block_x),
                      if_set(row.block_y), if_set(row.block_z), if_set(row.registers),
                      if_known(row.registers > 0 ? shared : kUnknown));
@@ -148,7 +150,7 @@ void export_events(const analysis::stats::Selection& selection, const clocksync:
                    sqlite::Database& database) {
   EventTables tables(selection, clocks, database);
   tables.write_processes();
-  write_gpu_events(tables);
+  write_gpu_events(tables, selection.comm_pattern());
   write_host_events(tables);
   tables.write_counters();
 }

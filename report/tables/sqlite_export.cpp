@@ -117,7 +117,7 @@ void export_sqlite(const Run& run, analysis::Options options, const std::filesys
     held.push_back({operation, {operation.participants.begin(), operation.participants.end()}});
   };
   const analysis::Analysis analysis = analysis::analyse(run, options);
-  analysis::stats::Selection selection(run, options.ranks);
+  analysis::stats::Selection selection(run, options.ranks, options.comm_pattern);
   if (!options.iterations.is_everything()) {
     selection.limit_to_iterations(analysis);
   }

@@ -101,7 +101,14 @@ class JsonScanner {
   }
 
   /// The next value as `parse_decimal` reads it, be it a number or a string.
-  std::optional<std::int64_t> number(int decimals = 0) {
+  std::optional<std::int64_t> number() {
+    std::optional<std::int64_t> value;
+    number(value);
+    return value;
+  }
+
+  /// For the inner loop, where returning an optional through the stack stalls the processor.
+  void number(std::optional<std::int64_t>& into, int decimals = 0) {
     peek();
     const char* at = at_;
     std::uint64_t value = 0;
@@ -116,10 +123,11 @@ class JsonScanner {
     constexpr int kDigitsThatFit = 19;
     if (whole_digits == 0 || whole_digits + decimals > kDigitsThatFit || value > INT64_MAX ||
         !ends_word(*at)) {
-      return parse_decimal(string(), decimals);
+      into = parse_decimal(string(), decimals);
+      return;
     }
     at_ = at;
-    return static_cast<std::int64_t>(value);
+    into = static_cast<std::int64_t>(value);
   }
 
   /// Passes over a value and returns its text.

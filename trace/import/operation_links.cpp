@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <map>
 #include <set>
 #include <tuple>
 
@@ -16,9 +17,9 @@ constexpr Correlation kFirstMadeCorrelation = Correlation{1} << 62;
 constexpr std::size_t kMaxRequestDepth = 16;
 
 /// Makes (correlation, graph_node) unique to the kernel, and keeps its tie to its launch.
-void single_out(Kernel& kernel, const CallSite* launch, std::uint64_t serial,
+void single_out(Kernel& kernel, const std::optional<CallSite>& launch, std::uint64_t serial,
                 std::set<std::pair<Correlation, std::uint64_t>>& taken) {
-  if (launch == nullptr) {
+  if (!launch) {
     kernel.correlation = kFirstMadeCorrelation + serial;
     return;
   }
@@ -64,6 +65,45 @@ void fold_anonymous_transfers(std::vector<Operation>& operations) {
   }
 }
 
+using StreamKey = std::pair<DeviceIndex, StreamId>;
+
+/// When each kernel was launched. Without a record, that was no later than its stream's next.
+std::vector<std::pair<LocalTime, std::size_t>> launch_order(
+    std::vector<CommunicationKernel>& kernels) {
+  std::sort(kernels.begin(), kernels.end(), [](const auto& a, const auto& b) {
+    return std::tie(a.kernel.start, a.kernel.stream) < std::tie(b.kernel.start, b.kernel.stream);
+  });
+  std::vector<std::pair<LocalTime, std::size_t>> order(kernels.size());
+  std::map<StreamKey, LocalTime> next_launch;
+  for (std::size_t i = kernels.size(); i-- > 0;) {
+    const auto& [kernel, named, described, launch] = kernels[i];
+    LocalTime& time =
+        next_launch.try_emplace({kernel.device, kernel.stream}, kernel.start).first->second;
+    time = launch ? launch->time : std::min(time, kernel.start);
+    order[i] = {time, i};
+  }
+  std::sort(order.begin(), order.end());
+  return order;
+}
+
+/// For each stream, the communicator of all of its collectives; 0 if there are several, or sends.
+std::map<StreamKey, CommunicatorId> sole_communicators(
+    const std::vector<Operation>& operations,
+    const std::vector<const CommunicationKernel*>& kernels) {
+  std::map<StreamKey, CommunicatorId> sole;
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    const Operation& operation = operations[i];
+    if (kernels[i]->launch) {
+      const StreamKey stream{kernels[i]->kernel.device, kernels[i]->kernel.stream};
+      CommunicatorId& id = sole.try_emplace(stream, operation.communicator).first->second;
+      id = id == operation.communicator && !is_point_to_point(operation.function)
+               ? id
+               : CommunicatorId{};
+    }
+  }
+  return sole;
+}
+
 }  // namespace
 
 std::optional<Request> request_from_label(std::string_view name, LocalInterval interval,
@@ -92,6 +132,13 @@ OperationLinker::OperationLinker(std::vector<Request> requests, std::optional<in
     return std::tie(a.thread, a.interval.start, b.interval.end, a.source) <
            std::tie(b.thread, b.interval.start, a.interval.end, b.source);
   });
+  // Before PyTorch 2.9, "nccl:coalesced" lasted until its work was freed, over later requests.
+  for (std::size_t i = 1; i < requests.size(); ++i) {
+    Request& before = requests[i - 1];
+    if (before.source == RequestSource::kGroupEnd && before.thread == requests[i].thread) {
+      before.interval.end = std::min(before.interval.end, requests[i].interval.start);
+    }
+  }
   std::vector<std::size_t> open;
   for (Request& request : requests) {
     if (request.position != kUnknown && request.position != rank) {
@@ -136,7 +183,7 @@ std::vector<std::size_t> OperationLinker::enclosing(const CallSite& launch) cons
 
 void OperationLinker::note_launch(const CallSite& launch) {
   for (const std::size_t index : enclosing(launch)) {
-    entries_[index].launches += 1;
+    entries_[index].launched = true;
   }
 }
 
@@ -145,10 +192,10 @@ std::vector<Operation> OperationLinker::grouped_before(std::size_t group_end) co
   std::vector<Operation> operations;
   for (std::size_t at = group_end; at-- > 0 && entries_[at].request.thread == end.thread;) {
     const Request& request = entries_[at].request;
-    if (entries_[at].launches > 0 && request.interval.end < end.interval.end) {
+    if (entries_[at].launched && request.interval.end < end.interval.end) {
       break;
     }
-    if (entries_[at].launches == 0 && request.source <= RequestSource::kLibrary) {
+    if (!entries_[at].launched && request.source <= RequestSource::kLibrary) {
       operations.push_back(request.operation);
     }
   }
@@ -157,12 +204,12 @@ std::vector<Operation> OperationLinker::grouped_before(std::size_t group_end) co
 }
 
 std::vector<Operation> OperationLinker::next_of_group(std::size_t group_end) {
-  auto [slot, is_new] = groups_.try_emplace(group_end);
-  auto& [left, kernels_left] = slot->second;
+  const auto [slot, is_new] = unlaunched_.try_emplace(group_end);
+  std::vector<Operation>& left = slot->second;
   if (is_new) {
     left = grouped_before(group_end);
-    kernels_left = entries_[group_end].launches;
   }
+  const std::size_t kernels_left = entries_[group_end].kernels--;
   // NCCL launches a kernel for each communicator of a group, in the order of their first use.
   const CommunicatorId first = left.empty() ? CommunicatorId{} : left[0].communicator;
   auto others = std::stable_partition(
@@ -171,7 +218,7 @@ std::vector<Operation> OperationLinker::next_of_group(std::size_t group_end) {
   if (others == left.end() && kernels_left > 1 && left.size() % kernels_left == 0) {
     others = left.begin() + static_cast<std::ptrdiff_t>(left.size() / kernels_left);
   }
-  kernels_left -= kernels_left > 0 ? 1 : 0;
+
   std::vector<Operation> operations(left.begin(), others);
   left.erase(left.begin(), others);
   return operations;
@@ -196,44 +243,52 @@ std::vector<Operation> OperationLinker::requested(const CallSite& launch) {
   return operations;
 }
 
-std::vector<Operation> OperationLinker::link(
-    std::vector<CommunicationKernel>& kernels,
-    const std::unordered_map<Correlation, CallSite>& calls) {
-  const auto launch_of = [&](const Kernel& kernel) -> const CallSite* {
-    const auto found = calls.find(kernel.correlation);
-    return found == calls.end() ? nullptr : &found->second;
-  };
-  const auto order = [&](const Kernel& kernel) {
-    const CallSite* launch = launch_of(kernel);
-    return std::tuple(launch != nullptr ? launch->time : kernel.start, kernel.start, kernel.stream);
-  };
-  std::sort(kernels.begin(), kernels.end(),
-            [&](const auto& a, const auto& b) { return order(a.kernel) < order(b.kernel); });
+std::vector<Operation> OperationLinker::operations_of(const CommunicationKernel& held) {
+  const auto& [kernel, named, described, launch] = held;
+  if (described && described->function != Function::kUnknown) {
+    return {*described};
+  }
+  if (launch && launch->kind == CudaCallKind::kLaunch) {
+    if (std::vector<Operation> operations = requested(*launch); !operations.empty()) {
+      return operations;
+    }
+  }
+  // The SendRecv kernel also runs all-to-alls, which its peers' labels may well call so.
+  const bool misleads = named == Function::kSendRecv && !entries_.empty() && !launch;
+  Operation operation = described.value_or(Operation{});
+  operation.function = misleads ? Function::kUnknown : named;
+  return {operation};
+}
 
+std::vector<Operation> OperationLinker::link(std::vector<CommunicationKernel>& kernels) {
+  for (const CommunicationKernel& held : kernels) {
+    for (const std::size_t index :
+         held.launch ? enclosing(*held.launch) : std::vector<std::size_t>{}) {
+      entries_[index].kernels += 1;
+    }
+  }
   std::vector<Operation> all;
+  std::vector<const CommunicationKernel*> kernel_of;
   std::set<std::pair<Correlation, std::uint64_t>> taken;
-  for (auto& [kernel, named, described] : kernels) {
-    const CallSite* launch = launch_of(kernel);
-    std::vector<Operation> operations;
-    if (described && described->function != Function::kUnknown) {
-      operations = {*described};
-    } else if (launch != nullptr && launch->kind == CudaCallKind::kLaunch) {
-      operations = requested(*launch);
-    }
-    if (operations.empty()) {
-      // The SendRecv kernel also runs all-to-alls, which its peers' labels may well call so.
-      const bool misleads = named == Function::kSendRecv && !entries_.empty() && launch == nullptr;
-      operations = {described.value_or(Operation{})};
-      operations[0].function = misleads ? Function::kUnknown : named;
-    }
-    single_out(kernel, launch, all.size(), taken);
-    for (Operation& operation : operations) {
+  for (const auto& [time, index] : launch_order(kernels)) {
+    CommunicationKernel& held = kernels[index];
+    single_out(held.kernel, held.launch, index, taken);
+    for (Operation operation : operations_of(held)) {
       operation.id = all.size() + 1;
-      operation.time = launch != nullptr ? launch->time : kernel.start;
-      operation.thread = launch != nullptr ? launch->thread : 0;
-      operation.correlation = kernel.correlation;
-      operation.graph_node = kernel.graph_node;
+      operation.time = time;
+      operation.thread = held.launch.value_or(CallSite{}).thread;
+      operation.correlation = held.kernel.correlation;
+      operation.graph_node = held.kernel.graph_node;
       all.push_back(operation);
+      kernel_of.push_back(&held);
+    }
+  }
+  // A kernel that was launched before the recording began has nothing to describe it.
+  std::map<StreamKey, CommunicatorId> sole = sole_communicators(all, kernel_of);
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (!kernel_of[i]->launch && all[i].communicator == CommunicatorId{}) {
+      all[i].communicator = sole[{kernel_of[i]->kernel.device, kernel_of[i]->kernel.stream}];
+      guessed_communicators_ += all[i].communicator == CommunicatorId{} ? 0 : 1;
     }
   }
   return all;

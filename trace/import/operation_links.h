@@ -49,6 +49,7 @@ struct CommunicationKernel {
   Kernel kernel;
   Function named = Function::kUnknown;  ///< As its name suggests, which may mislead.
   std::optional<Operation> described;   ///< By the kernel's own arguments.
+  std::optional<CallSite> launch;
 };
 
 class OperationLinker {
@@ -61,20 +62,17 @@ class OperationLinker {
 
   /// At least one operation for each kernel, in launch order. Changes a kernel's correlation or
   /// graph node where the pair would not single it out.
-  std::vector<Operation> link(std::vector<CommunicationKernel>& kernels,
-                              const std::unordered_map<Correlation, CallSite>& calls);
+  std::vector<Operation> link(std::vector<CommunicationKernel>& kernels);
+
+  /// Kernels without a launch record that were given the communicator of their stream's others.
+  std::int64_t guessed_communicators() const { return guessed_communicators_; }
 
  private:
   struct Entry {
     Request request;
-    std::size_t launches = 0;  ///< Inside it.
+    bool launched = false;    ///< Something was launched inside it.
+    std::size_t kernels = 0;  ///< The communication kernels launched inside it and not yet linked.
     std::optional<std::size_t> parent;
-  };
-
-  /// What is left of a group once some of its kernels have taken their operations.
-  struct Unlaunched {
-    std::vector<Operation> operations;
-    std::size_t kernels = 0;
   };
 
   /// The requests of the launch's thread that started by its time are those before this index.
@@ -84,9 +82,12 @@ class OperationLinker {
   std::vector<Operation> grouped_before(std::size_t group_end) const;
   std::vector<Operation> next_of_group(std::size_t group_end);
   std::vector<Operation> requested(const CallSite& launch);
+  std::vector<Operation> operations_of(const CommunicationKernel& kernel);
 
-  std::vector<Entry> entries_;                          ///< By thread, then start.
-  std::unordered_map<std::size_t, Unlaunched> groups_;  ///< By the entry of their end.
+  std::vector<Entry> entries_;  ///< By thread, then start.
+  /// For the entry that ends each group, the operations that none of its kernels has taken yet.
+  std::unordered_map<std::size_t, std::vector<Operation>> unlaunched_;
+  std::int64_t guessed_communicators_ = 0;
 };
 
 }  // namespace dprof::import

@@ -216,7 +216,15 @@ std::vector<Operation> ProcessWriter::link_operations(std::optional<int> rank) {
       linker.note_launch(site);
     }
   }
-  std::vector<Operation> operations = linker.link(held_kernels_, calls);
+  for (CommunicationKernel& held : held_kernels_) {
+    if (const auto launch = calls.find(held.kernel.correlation); launch != calls.end()) {
+      held.launch = launch->second;
+    }
+  }
+  std::vector<Operation> operations = linker.link(held_kernels_);
+  if (linker.guessed_communicators() > 0) {
+    facts_.add_quality("guessed_communicators", linker.guessed_communicators());
+  }
   for (const CommunicationKernel& held : std::exchange(held_kernels_, {})) {
     intern(facts_.strings[held.kernel.name]);
     push(batch_.kernels, held.kernel);

@@ -69,13 +69,13 @@ std::array<std::uint32_t, 3> read_shape(JsonScanner& scanner) {
 void read_gpu_arguments(JsonScanner& scanner, GpuArguments& gpu) {
   scanner.object([&](std::string_view key) {
     if (is_key(key, "correlation")) {
-      gpu.correlation = scanner.number();
+      scanner.number(gpu.correlation);
     } else if (is_key(key, "External id") || is_key(key, "cbid")) {
       scanner.number();
     } else if (is_key(key, "device")) {
-      gpu.device = scanner.number();
+      scanner.number(gpu.device);
     } else if (is_key(key, "stream")) {
-      gpu.stream = scanner.number();
+      scanner.number(gpu.stream);
     } else if (is_key(key, "registers per thread")) {
       gpu.registers = read_count(scanner);
     } else if (is_key(key, "shared memory")) {
@@ -85,13 +85,13 @@ void read_gpu_arguments(JsonScanner& scanner, GpuArguments& gpu) {
     } else if (is_key(key, "block")) {
       gpu.block = read_shape(scanner);
     } else if (is_key(key, "bytes")) {
-      gpu.bytes = scanner.number();
+      scanner.number(gpu.bytes);
     } else if (is_key(key, "graph node id")) {
-      gpu.graph_node = scanner.number();
+      scanner.number(gpu.graph_node);
     } else if (is_key(key, "wait_on_stream")) {
-      gpu.awaited_stream = scanner.number();
+      scanner.number(gpu.awaited_stream);
     } else if (is_key(key, "wait_on_cuda_event_record_corr_id")) {
-      gpu.awaited_record = scanner.number();
+      scanner.number(gpu.awaited_record);
     } else {
       scanner.skip();
     }
@@ -134,9 +134,9 @@ void read_event(JsonScanner& scanner, Event& event) {
     } else if (is_key(key, "tid")) {
       event.tid = scanner.string();
     } else if (is_key(key, "ts")) {
-      event.start_ns = scanner.number(3);
+      scanner.number(event.start_ns, 3);
     } else if (is_key(key, "dur")) {
-      event.duration_ns = scanner.number(3);
+      scanner.number(event.duration_ns, 3);
     } else if (is_key(key, "args")) {
       read_args(scanner, event);
     } else {

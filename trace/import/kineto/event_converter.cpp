@@ -93,11 +93,10 @@ ProcessWriter::Name EventConverter::name_of(const Event& event, NameUse use) {
 }
 
 ThreadId EventConverter::host_thread(const Event& event) {
-  if (event.pid != last_pid_) {
+  if (event.pid != last_pid_ && event.category != Category::kPythonFunction) {
+    // Python frames that were entered before the profiler started can have pid 0.
     last_pid_ = event.pid;
-    const auto pid = static_cast<std::int64_t>(identifier(event.pid));
-    host_pids_.insert(pid);
-    pid_ = pid_.value_or(pid);
+    host_pids_.insert(static_cast<std::int64_t>(identifier(event.pid)));
   }
   if (event.tid != last_tid_) {
     last_tid_ = event.tid;

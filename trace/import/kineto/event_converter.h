@@ -19,7 +19,7 @@ class EventConverter {
   /// Counts what was left out, naming `file`.
   void report_omissions(const std::string& file);
 
-  std::int64_t pid() const { return pid_.value_or(0); }
+  std::int64_t pid() const { return host_pids_.empty() ? 0 : *host_pids_.begin(); }
   /// Whether the times count from 1970 rather than from a base.
   bool has_epoch_times() const { return epoch_times_ > 0; }
 
@@ -38,7 +38,7 @@ class EventConverter {
   ProcessGroups& groups_;
   bool repaired_ = false;
   std::int64_t epoch_times_ = 0;  ///< Events that have one, less those that have not.
-  std::optional<std::int64_t> pid_;
+
   std::string last_pid_;
   std::string last_tid_;
   ThreadId last_thread_ = 0;
