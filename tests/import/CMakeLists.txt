@@ -1,0 +1,2 @@
+dprof_test(import USES dprof_import)
+dprof_fuzzer(fuzz_kineto SOURCES fuzz_kineto.cpp USES dprof_import)
