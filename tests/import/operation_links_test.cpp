@@ -61,7 +61,7 @@ TEST_F(Linking, ALabelsPeerCountsOnlyWhereItsGroupIsNumberedLikeTheJob) {
   label("nccl:recv 1<-0", 10, 20);
   kernel(100, 15);
   EXPECT_THAT(linked(&Operation::peer, 1), ElementsAre(0));
-  EXPECT_THAT(linked(&Operation::peer, 3), ElementsAre(kUnknown));
+  EXPECT_THAT(linked(&Operation::peer, 3), ElementsAre(dprof::kUnknown));
 }
 
 TEST_F(Linking, ACoalescedKernelHoldsTheTransfersAskedForSinceTheLastLaunch) {

@@ -22,7 +22,7 @@ def test_the_manual_names_every_table_and_column(tmp_path):
     query = exported(write_job(tmp_path))
     shared = {"rank", "process", "start_ns", "end_ns", *report(tmp_path)["ranks"][0]["totals"]}
     for (table,) in query("SELECT name FROM sqlite_master WHERE type = 'table'"):
-        [line] = [line for line in MANUAL.splitlines() if line.startswith(f"| `{table}` |")]
+        line = next(line for line in MANUAL.splitlines() if line.startswith(f"| `{table}` |"))
         columns = {row[1] for row in query(f"PRAGMA table_info({table})")}
         assert columns - shared <= set(re.findall(r"`(\w+)`", line)), table
 

@@ -36,6 +36,7 @@ void ExportFile::for_each(const std::string& table, std::string_view columns,
     while (schema.step()) {
       present.emplace(schema.bytes(1));
     }
+    const bool has_times = columns.starts_with("start ");
     std::string list;
     while (!columns.empty()) {
       const std::string_view column = columns.substr(0, columns.find(' '));
@@ -45,7 +46,12 @@ void ExportFile::for_each(const std::string& table, std::string_view columns,
     }
     sqlite::Statement rows(database_, fmt::format("SELECT {} FROM {}", list, table));
     while (rows.step()) {
-      visit(rows);
+      // SQLite reads the missing part of a page as rows of nulls.
+      if (has_times && !rows.optional_integer(0)) {
+        damaged_tables_.insert(table);
+      } else {
+        visit(rows);
+      }
     }
   } catch (const InputError&) {
     damaged_tables_.insert(table);
