@@ -23,6 +23,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # With optimisation, GCC raises these falsely inside std::string and std::optional.
   list(APPEND warnings -Wno-restrict -Wno-maybe-uninitialized)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_UNITY_BUILD)
+  # GCC takes each source file of a unity build for a header.
+  list(APPEND warnings -Wno-subobject-linkage)
+endif()
 if(DPROF_WERROR)
   list(APPEND warnings -Werror)
 endif()
