@@ -31,12 +31,17 @@ bool run_dprof(std::vector<std::string> words) {
   return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
 }
 
-bool show_report(const WrapOptions& options, const fs::path& run) {
-  std::vector<std::string> words{"report", "--save", run / "report.txt"};
-  if (!options.capture.iteration_name.empty()) {
-    words.push_back("--iteration=" + options.capture.iteration_name);
+/// A report of part of the job is shown, but not saved as if it were the whole.
+bool show_report(const WrapOptions& options, const fs::path& run, bool is_whole) {
+  std::vector<std::string> words{"report", run};
+  if (is_whole) {
+    words.insert(words.end(), {"--save", run / "report.txt"});
   }
-  words.push_back(run);
+  for (const char* name : {"iteration", "hang-timeout"}) {
+    if (options.job_settings.contains(name)) {
+      words.push_back(fmt::format("--{}={}", name, options.job_settings.at(name)));
+    }
+  }
   return run_dprof(words);
 }
 
@@ -48,8 +53,11 @@ bool holds_job(const fs::path& directory, const std::string& job_id) {
   }
 }
 
-void show_results(const WrapOptions& options, const fs::path& run) {
-  const bool was_shown = options.shows_report && show_report(options, run);
+void show_results(const WrapOptions& options, const fs::path& run, bool is_whole) {
+  if (!is_whole) {
+    say("some ranks are still running, or were started without dprof-wrap");
+  }
+  const bool was_shown = options.shows_report && show_report(options, run, is_whole);
   if (options.shows_stats) {
     run_dprof({"stats", run});
   }
@@ -83,21 +91,24 @@ void conclude(const WrapOptions& options, const Membership& membership, const Af
     return;
   }
   const std::string command = "dprof report " + shell_path(run);
-  if (membership.is_alone() && !aftermath.had_work && !options.records_cpu()) {
-    say(
-        fmt::format("no CUDA, NCCL, MPI or NVTX call of {} was captured; {} holds only the "
-                    "host's counters",
-                    options.program, shell_path(run)));
-  } else if (!holds_job(run, membership.job_id)) {
+  const bool is_idle = !aftermath.had_work && !options.records_cpu();
+  if (is_idle && !crashed) {
+    say(fmt::format("no CUDA, NCCL, MPI or NVTX call of {} was captured{}", options.program,
+                    membership.is_alone()
+                        ? "; " + shell_path(run) + " holds only the host's counters"
+                        : " on rank 0"));
+  }
+  if (is_idle && !crashed && membership.is_alone()) {
+    return;
+  }
+  if (!holds_job(run, membership.job_id)) {
     say("the run is on the aggregator's host; for the report, run there: " + command);
   } else if (outcome.interrupted || crashed || (!is_clean && !membership.is_alone())) {
     say("for a report of what was recorded, run: " + command);
-  } else if (!options.shows_report && !options.shows_stats) {
-    say("for the report, run: " + command);
-  } else if (sender.wait_for_job(kPatienceForOtherRanks) || membership.is_alone()) {
-    show_results(options, run);
   } else {
-    say("not all ranks have been seen to end; once they have, run: " + command);
+    // Even with no report to print: Slurm ends a host's aggregator along with its last task.
+    const bool is_whole = membership.is_alone() || sender.wait_for_job(kPatienceForOtherRanks);
+    show_results(options, run, is_whole);
   }
 }
 

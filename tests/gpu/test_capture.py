@@ -5,7 +5,7 @@ import signal
 import sys
 
 import pytest
-from gpu_host import nccl_environment, nccl_ranks, needs_gpu
+from gpu_host import nccl_environment, nccl_ranks, needs_gpu, torchrun
 from harness import BIN, WRAP, built, dprof, findings, report, run, wait_until
 from wrapped import job, levels, processes, ranges, wrap
 
@@ -116,6 +116,14 @@ def test_spawned_workers_become_the_ranks_of_their_communicator(tmp_path):
     result = report(tmp_path / "run.dprof")
     assert [(row["rank"], row["complete"]) for row in result["ranks"]] == [(0, True), (1, True)]
     assert result["collectives"]["matched"] >= 5
+
+
+def test_wrappers_inside_torchrun_make_one_run(tmp_path):
+    code = "import torch; torch.ones(8, device='cuda').sum().item()"
+    done = run(*torchrun(2), "--no-python", WRAP, "-o", "run.dprof", sys.executable, "-c", code,
+               cwd=tmp_path, env=nccl_environment())
+    assert "2 ranks" in done.stderr
+    assert [row["complete"] for row in report(tmp_path / "run.dprof")["ranks"]] == [True, True]
 
 
 def test_the_doctor_finds_the_driver_cupti_and_nvml(tmp_path):

@@ -1,6 +1,7 @@
 """What the preloaded MPI library records of real MPI programs."""
 
 import os
+import shutil
 import sys
 from collections import Counter
 from pathlib import Path
@@ -105,6 +106,27 @@ def test_polling_does_not_flood_the_run(ranks):
     polls = [call for call in ranks[0]["calls"] if call["name"] == "MPI_Test"]
     # Each but the one that succeeded stands for a tenth of a millisecond of waiting or more.
     assert polls and sum(call["end"] - call["start"] < 100_000 for call in polls) <= 1
+
+
+@pytest.mark.parametrize("module, request_type", [("mpi", "integer"), ("mpi_f08", "type(MPI_Request)")])
+def test_fortran_calls_are_recorded_once(tmp_path, module, request_type):
+    (tmp_path / "sum.f90").write_text(f"""
+        use {module}
+        integer :: error, total = 1
+        {request_type} :: request
+        call MPI_Init(error)
+        call MPI_Iallreduce(MPI_IN_PLACE, total, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, request, error)
+        call MPI_Wait(request, MPI_STATUS_IGNORE, error)
+        call MPI_Finalize(error)
+        if (total /= 2) stop 1
+        end""")
+    if not shutil.which("mpifort") or run("mpifort", "sum.f90", cwd=tmp_path, status=None).returncode:
+        pytest.skip("there is no Fortran compiler for MPI")
+    run(*mpirun(2), WRAP, "--report", "false", "./a.out", cwd=tmp_path)
+    for rank in processes(tmp_path / "a.out.dprof"):
+        assert [call["name"] for call in rank["calls"]] == [
+            "MPI_Init", "MPI_Iallreduce", "MPI_Wait", "MPI_Finalize"]
+        assert [(row["function"], row["bytes"]) for row in completed(rank)] == [("AllReduce", 4)]
 
 
 def test_an_unknown_mpi_gets_its_calls_intact_and_is_said_not_to_be_traced(tmp_path):

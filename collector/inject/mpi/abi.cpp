@@ -3,9 +3,11 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
+#include <array>
 #include <numeric>
 #include <optional>
-#include <string>
+#include <string_view>
 
 namespace dprof::inject::mpi {
 namespace {
@@ -117,6 +119,13 @@ void* find_next(const char* name) {
     dlerror();
   }
   return symbol;
+}
+
+bool is_in_fortran_binding(const void* address) {
+  const char* path = object_holding(address).dli_fname;
+  const std::string_view file = path != nullptr ? path : "";
+  return std::ranges::any_of(std::array{"mpi_mpifh", "mpi_usempi", "mpifort", "mpichfort"},
+                             [file](const char* part) { return file.find(part) != file.npos; });
 }
 
 Library::Readiness Library::open() {

@@ -32,6 +32,8 @@ inline int int_at(Word array, std::size_t index = 0) {
 /// preloaded tool, or MPI's own, even if that was loaded locally, as Python does. Null if none.
 void* find_next(const char* name);
 
+bool is_in_fortran_binding(const void* address);
+
 struct Abi {
   std::size_t handle_bytes = 0;
   std::size_t status_bytes = 0;

@@ -59,13 +59,21 @@ Stage open_library() {
   return Stage::kTracing;
 }
 
-/// Also picks up a library that was initialised unseen, as from Fortran.
+/// Also picks up a library that was initialised unseen, as by a tool.
 Ledger* current_ledger() {
   if (Stage expected = Stage::kWaiting;
       stage.load() == expected && stage.compare_exchange_strong(expected, Stage::kOpening)) {
     stage.store(open_library());
   }
   return stage.load() == Stage::kTracing ? the_ledger : nullptr;
+}
+
+/// Other callers of the profiling names are MPI itself, and tools that mean to go unseen.
+bool is_from_fortran(Export& exported, const void* caller) {
+  if (caller != exported.fortran_caller && caller != exported.other_caller) {
+    (is_in_fortran_binding(caller) ? exported.fortran_caller : exported.other_caller) = caller;
+  }
+  return caller == exported.fortran_caller;
 }
 
 void write_polling() {
@@ -93,14 +101,16 @@ Call::~Call() {
   is_in_call = !is_outermost_;
 }
 
-int Call::run(void (*handle)(Call&)) {
+int Call::run(const void* profiling_caller, void (*handle)(Call&)) {
+  const bool is_applications = is_outermost_ && (profiling_caller == nullptr ||
+                                                 is_from_fortran(exported_, profiling_caller));
   try {
-    ledger_ = is_outermost_ ? current_ledger() : nullptr;
+    ledger_ = is_applications ? current_ledger() : nullptr;
     if (ledger_ != nullptr) {
       begin();
       handle(*this);
       end();
-    } else if (is_outermost_ && std::string_view(name()).starts_with("MPI_Init")) {
+    } else if (is_applications && std::string_view(name()).starts_with("MPI_Init")) {
       start_ = ring::now_ns();
       forward();
       is_recorded_ =
@@ -121,7 +131,7 @@ int Call::run(void (*handle)(Call&)) {
 bool Call::forward() {
   void* next = exported_.next.load(std::memory_order_relaxed);
   if (next == nullptr) {
-    next = find_next(exported_.name);
+    next = find_next(exported_.symbol);
     exported_.next.store(next, std::memory_order_relaxed);
   }
   using Function = int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);

@@ -24,9 +24,13 @@ enum class Manner : std::uint8_t {
 };
 
 struct Export {
+  const char* symbol;
   const char* name;
   Manner manner;
   std::atomic<void*> next{};
+  /// Where its profiling name was last called from, by a Fortran binding and by anything else.
+  std::atomic<const void*> fortran_caller{};
+  std::atomic<const void*> other_caller{};
 };
 
 class Call {
@@ -37,7 +41,8 @@ class Call {
   ~Call();
 
   /// Runs `handle` if this call is to be traced, and forwards the call if it did not.
-  int run(void (*handle)(Call&));
+  /// `profiling_caller` is null unless it came in by its PMPI name.
+  int run(const void* profiling_caller, void (*handle)(Call&));
   /// Returns whether MPI reported success.
   bool forward();
 
@@ -94,11 +99,15 @@ inline void just_time(Call& call) {
 
 }  // namespace dprof::inject::mpi
 
-#define DPROF_MPI(function, manner, handler)                                                \
+#define DPROF_MPI_EXPORT(function, name, manner, handler, caller)                           \
   DPROF_EXPORT int function(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, \
                             Word i, Word j, Word k, Word l) {                               \
-    static constinit Export exported{#function, Manner::manner};                            \
-    return Call(exported, {a, b, c, d, e, f, g, h, i, j, k, l}).run([](Call& call) {        \
-      apply_handler(call, handler);                                                         \
-    });                                                                                     \
+    static constinit Export exported{#function, name, Manner::manner};                      \
+    Call intercepted(exported, {a, b, c, d, e, f, g, h, i, j, k, l});                       \
+    return intercepted.run(caller, [](Call& call) { apply_handler(call, handler); });       \
   }
+
+/// Fortran's bindings call the profiling names, so those are exported too.
+#define DPROF_MPI(function, manner, handler)                      \
+  DPROF_MPI_EXPORT(function, #function, manner, handler, nullptr) \
+  DPROF_MPI_EXPORT(P##function, #function, manner, handler, __builtin_return_address(0))

@@ -10,7 +10,7 @@ namespace {
 
 /// Keeps MPI's operations apart from NCCL's, which count from 1.
 constexpr std::uint64_t kOperationIdBase = std::uint64_t{1} << 62;
-/// Requests that complete where this library cannot see it, as in Fortran, would pile up for ever.
+/// Requests that complete where this library cannot see it would pile up for ever.
 constexpr std::size_t kMostHeld = std::size_t{1} << 18;
 
 /// The finaliser of SplitMix64.
