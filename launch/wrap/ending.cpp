@@ -101,7 +101,11 @@ void conclude(const WrapOptions& options, const Membership& membership, const Af
   if (is_idle && !crashed && membership.is_alone()) {
     return;
   }
-  if (!holds_job(run, membership.job_id)) {
+  if (options.aggregators.size() > 1) {
+    say(fmt::format(
+        "each of the {} aggregators has a shard of the run; for the report, run: {} SHARD...",
+        options.aggregators.size(), command));
+  } else if (!holds_job(run, membership.job_id)) {
     say("the run is on the aggregator's host; for the report, run there: " + command);
   } else if (outcome.interrupted || crashed || (!is_clean && !membership.is_alone())) {
     say("for a report of what was recorded, run: " + command);
