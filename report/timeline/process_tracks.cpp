@@ -150,7 +150,9 @@ class ProcessTracks {
     note_ends(batch.cuda_calls);
     std::erase_if(open_, [&](const auto& entry) {
       const auto ended = latest_ends_.find(entry.first);
-      return ended != latest_ends_.end() && ended->second >= entry.second.time;
+      // A notice can be written just after the end, so any end in its second half counts.
+      const OpenRange& open = entry.second;
+      return ended != latest_ends_.end() && ended->second >= open.time - open.open_for_ns / 2;
     });
   }
 
@@ -307,7 +309,8 @@ class ProcessTracks {
 std::size_t read_process_tracks(const Timeline& timeline, const Group& group,
                                 const Process& process, AlignedInterval within, TrackSet& tracks) {
   // Far enough to see the next notice of a range that is still open.
-  const Nanos margin = process.ending && process.ending->kind != EndKind::kSignalled ? 1 : kSecond;
+  const bool ended_well = process.ending && process.ending->kind != EndKind::kSignalled;
+  const Nanos margin = ended_well ? 1 : 2 * kSecond;
   const clocksync::ClockFit& clock = timeline.overlay().clocks()[process.clock];
   WindowReader reader(process, kSliceTables,
                       clock.to_local({within.start - 1, within.end + margin}));

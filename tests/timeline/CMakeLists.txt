@@ -1,0 +1,1 @@
+dprof_test(timeline USES dprof_timeline)

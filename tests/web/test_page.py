@@ -1,0 +1,208 @@
+import json
+
+import pytest
+from browser import GUTTER, viewer
+from harness import FIXTURES, OUTSIDE_TRACES, TOOLS, WRAP
+from harness import dprof, outside_trace, report, run, wait_until
+from late_rank_trace import ALL_REDUCE, HOSTILE, write_job
+from perfetto_trace import Trace
+from wrapped import job, python
+
+MS = 1_000_000
+ENTER = "\ue007"
+FIRST_STEP = "#view=timeline&from=0&to=10000000"
+# From the top of a panel to the middle of its first tracks, for the job of late_rank_trace.
+GEMM_Y, COLLECTIVE_Y = 28, 66
+
+
+def html(source, folder):
+    dprof("report", source, "--format", "html", "-o", folder / "report.html")
+    return (folder / "report.html").as_uri()
+
+
+@pytest.fixture(scope="module")
+def saved(late_job):
+    return html(late_job, late_job.parent)
+
+
+@pytest.fixture(params=["saved", "served"])
+def address(request):
+    return request.getfixturevalue(request.param)
+
+
+def point(browser, panel, share, y):
+    """A share of the way across a panel's plot."""
+    frame = browser.frame(f"[data-panel={panel}] canvas")
+    return frame["x"] + GUTTER + share * (frame["width"] - GUTTER), frame["y"] + y
+
+
+def span(browser, other_than=None):
+    """The length of the view, once the address has caught up with a change."""
+    def read():
+        place = browser.place()
+        length = int(place.get("to", 0)) - int(place.get("from", 0))
+        return length != other_than and length
+    return wait_until(read, "the address to change")
+
+
+def panels(browser):
+    return browser.script("""
+        return [...document.querySelectorAll('.panel:not([hidden])')]
+            .sort((a, b) => a.offsetTop - b.offsetTop).map((panel) => panel.dataset.panel)""")
+
+
+def test_a_finding_leads_to_its_rank_and_time_and_back(browser, address, late_job):
+    finding = report(late_job)["findings"][0]
+    browser.open(address)
+    assert finding["message"] in browser.text(".finding")
+    assert f"{finding['gain_pct']:.1f}%" in browser.text(".finding .gain")
+    browser.click(".finding button")
+    place = browser.place()
+    assert (place["view"], place["rank"]) == ("timeline", "1")
+    assert int(place["from"]) <= int(place["mark"]) == finding["example_start_ns"]
+    assert int(place["to"]) >= int(place["until"]) == finding["example_end_ns"]
+    browser.driver.back()
+    wait_until(lambda: browser.text(".finding"), "the overview")
+
+
+def test_hovering_gives_details_and_a_collective_shows_all_its_ranks(browser, address):
+    browser.open(address + FIRST_STEP)
+    assert browser.hover(*point(browser, "gpu", 0.05, GEMM_Y)).split("\n")[:3] == [
+        "gemm", "Duration", "1.00 ms"]
+    assert "Grid\n64×2×1\nBlock\n256×1×1\nRegisters\n72" in browser.text(".tooltip")
+    assert "977 KiB\nBandwidth\n1.00 GB/s" in browser.hover(*point(browser, "gpu", 0.85, GEMM_Y))
+    assert "Doing\nWaiting" in browser.hover(*point(browser, "ranks", 0.4, 12))
+    browser.click_at(*point(browser, "gpu", 0.4, COLLECTIVE_Y))
+    browser.one(".member")
+    assert browser.text(".member").split("\n") == ["Rank 1", "0 ns", "Rank 0", "4.00 ms"]
+    assert "Waiting\n4.00 ms\nTransfer\n2.00 ms" in browser.text(".inspector")
+
+
+def test_search_goes_from_match_to_match(browser, address):
+    browser.open(address + FIRST_STEP)
+    browser.type("/")
+    for keys, start in [("GeLu" + ENTER, "920000"), (ENTER, "4920000"), (ENTER, "10920000")]:
+        browser.type(keys)
+        wait_until(lambda: browser.place().get("mark") == start, f"the match at {start}")
+
+
+def test_mouse_and_keys_move_the_view_and_its_address_restores_it(browser, served):
+    browser.open(served + FIRST_STEP)
+    browser.mouse("Wheel", *point(browser, "gpu", 0.5, 40), deltaX=0, deltaY=-300)
+    zoomed = span(browser, other_than=10 * MS)
+    assert zoomed < 6 * MS
+    browser.drag(point(browser, "gpu", 0.6, 40), point(browser, "gpu", 0.4, 40))
+    browser.drag(point(browser, "gpu", 0.25, 40), point(browser, "gpu", 0.5, 40), shift=True)
+    browser.type("cw")
+    assert span(browser, other_than=zoomed) < zoomed
+    place = browser.place()
+    assert (int(place["from"]) + int(place["to"])) / 2 == pytest.approx(5 * MS + zoomed / 5, 0.01)
+    assert int(place["until"]) - int(place["mark"]) == pytest.approx(zoomed / 4, 0.02)
+
+    picture = "return [...document.querySelectorAll('.stage canvas')].map((c) => c.toDataURL())[0]"
+    before = browser.script(picture)
+    browser.open(browser.driver.current_url)
+    assert browser.text("[aria-pressed=true]") == "Critical path"
+    assert browser.script(picture) == before
+
+
+def test_panels_are_rearranged_and_remembered(browser, served):
+    browser.open(served + FIRST_STEP)
+    assert panels(browser) == ["ranks", "gpu", "cpu", "links", "network"]
+    assert "no NIC counters" in browser.text("[data-panel=network] .why")
+    browser.drag(point(browser, "cpu", 0.1, -12), point(browser, "ranks", 0.1, -12))
+    browser.press_button("Close: GPU streams and copies")
+    height = browser.frame("[data-panel=cpu]")["height"]
+    grip = browser.frame("[data-panel=cpu] .grip")
+    browser.drag((400, grip["y"] + 2), (400, grip["y"] - 98))
+    browser.open(served + FIRST_STEP)
+    assert panels(browser) == ["cpu", "ranks", "links", "network"]
+    assert browser.frame("[data-panel=cpu]")["height"] == pytest.approx(height - 100, abs=3)
+    browser.press_button("+ GPU streams and copies")
+    assert panels(browser)[:3] == ["cpu", "ranks", "gpu"]
+
+
+def test_tables_sort_and_a_heat_cell_leads_to_its_rank_and_iteration(browser, saved, late_job):
+    browser.open(saved)
+    assert browser.text("[data-card=kernels] td:first-child").split()[0] == ALL_REDUCE
+    browser.press_button("Kernel")
+    assert browser.text("[data-card=kernels] td:first-child").split()[:2] == ["gelu", "gemm"]
+    browser.script("document.querySelector('[data-card=heat]').scrollIntoView()")
+    frame = browser.frame("[data-card=heat] canvas")
+    cell = frame["right"] - 20, frame["y"] + 10
+    assert "Waiting\n4.00 ms" in browser.hover(*cell)
+    browser.click_at(*cell)
+    last = report(late_job)["iterations"][-1]
+    assert (browser.place()["rank"], int(browser.place()["mark"])) == ("0", last["start_ns"])
+
+
+def test_the_visible_range_is_saved_for_perfetto(browser, address):
+    browser.open(address + FIRST_STEP)
+    browser.press_button("Save for Perfetto")
+    file = browser.downloads / ("job.json" if address.startswith("file") else "job.pftrace")
+    wait_until(lambda: file.exists() and file.stat().st_size, "the download")
+    if file.suffix == ".json":
+        events = json.loads(file.read_text())["traceEvents"]
+        starts = [event["ts"] * 1000 for event in events if event["name"] == ALL_REDUCE]
+    else:
+        starts = [one.start for one in Trace(file.read_bytes()).where(name=ALL_REDUCE)]
+    assert starts == [2 * MS, 6 * MS]
+
+
+def test_hostile_names_stay_text(browser, tmp_path):
+    name = "<img src=x onerror=window.hacked=1>"
+    browser.open(html(write_job(tmp_path / name, HOSTILE), tmp_path))
+    assert browser.driver.title == f"{name} · dprof"
+    for card in ["findings", "operations", "clocks"]:
+        assert HOSTILE in browser.text(f"[data-card={card}]")
+    browser.open(browser.driver.current_url.split("#")[0] + FIRST_STEP + "&find=" + name)
+    browser.click_at(*point(browser, "gpu", 0.05, GEMM_Y))
+    assert "gemm" + HOSTILE in browser.text(".inspector")
+    assert HOSTILE in browser.hover(*point(browser, "ranks", 0.4, 12))
+    assert browser.script("return [window.hacked, document.images.length]") == [None, 0]
+
+
+def test_a_file_too_small_for_its_run_keeps_the_iteration_of_the_finding(browser, tmp_path):
+    run(TOOLS / "simulate", tmp_path / "run", "--ranks", 2, "--steps", 60, "--kernels", 100,
+        "--kernel-us", 50, "--late-rank", 1, "--late-ms", 400, "--fault-steps", 41)
+    browser.open(html(tmp_path / "run", tmp_path))
+    assert (tmp_path / "report.html").stat().st_size < 2_000_000
+    browser.click(".finding button")
+    assert "AllReduce" in browser.hover(*point(browser, "gpu", 0.5, 48))
+
+
+def test_the_page_follows_a_running_job(browser, tmp_path):
+    command = [WRAP, "-o", "run.dprof", "--report", "false", *python("steps_until('stop')")]
+    with job(tmp_path, *command) as running:
+        wait_until(lambda: '"iterations":[\n' in dprof(
+            "report", tmp_path / "run.dprof", "--format", "json", status=None).stdout, "a step")
+        with viewer(tmp_path / "run.dprof", cache=tmp_path) as live:
+            browser.open(live + "#view=timeline")
+            first = browser.text(".run-facts")
+            wait_until(lambda: browser.text(".status") == "Live", "the page to be live")
+            wait_until(lambda: browser.text(".run-facts") != first, "the run to grow")
+            (tmp_path / "stop").touch()
+            assert running.wait(60) == 0
+            steps = len(report(tmp_path / "run.dprof")["iterations"])
+            wait_until(lambda: f"{steps:,} iterations" in browser.text(".run-facts"), "the end")
+            wait_until(lambda: not browser.text(".status"), "the page to stop being live")
+            browser.settle()
+            assert "step" in browser.hover(*point(browser, "cpu", 0.5, 28))
+            browser.leave()
+
+
+def recorded_sets():
+    ours = sorted(path for path in FIXTURES.rglob("*") if (path / "manifest.json").exists())
+    outside = sorted(path.stem for path in (OUTSIDE_TRACES / "expected").glob("*.json"))
+    return [pytest.param(path, id=path.name) for path in ours] + (outside or ["ddp-late-host"])
+
+
+@pytest.mark.parametrize("recording", recorded_sets())
+def test_a_recorded_set_opens_in_a_small_file(browser, tmp_path, recording):
+    source = outside_trace(recording) if isinstance(recording, str) else recording
+    browser.open(html(source, tmp_path))
+    assert (tmp_path / "report.html").stat().st_size < 2_000_000
+    assert "stored" in browser.text("[data-card=quality]")
+    browser.press_button("Timeline")
+    browser.type("]cww")
+    assert "Rank" in browser.hover(*point(browser, "ranks", 0.5, 6))
