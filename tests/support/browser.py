@@ -79,7 +79,7 @@ class Browser:
 
     def leave(self):
         """Forgets what the page stored, and stops it from polling its server."""
-        self.script("if (location.protocol !== 'about:') localStorage.clear()")
+        self.script("if (document.getElementById('app')) localStorage.clear()")
         self.driver.get("about:blank")
 
     def script(self, source, *arguments):

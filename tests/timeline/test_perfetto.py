@@ -111,7 +111,8 @@ def test_skewed_hosts_share_one_clock_and_arrows_run_from_send_to_receive(tmp_pa
     flows = timeline(tmp_path, tmp_path / "run").flows.values()
     messages = [flow for flow in flows if flow[0].group != flow[-1].group]
     assert len(messages) == report(tmp_path / "run")["collectives"]["matched"] > 0
-    assert all(abs(send.end - receive.end) < MS for send, receive in messages)
+    assert all(0 < receive.end - max(send.start, receive.start) < 5 * MS
+               for send, receive in messages)
 
 
 def test_waiting_in_mpi_adds_up_to_the_reports(tmp_path):

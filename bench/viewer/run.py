@@ -1,0 +1,123 @@
+#!/usr/bin/env python3
+"""How quickly the viewer opens and zooms a simulated run of 1,024 ranks and 100 million events.
+
+Times in the browser run from the command's start, or the wheel's turn, until everything in sight
+has been fetched and drawn.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+SUPPORT = Path(__file__).resolve().parents[2] / "tests" / "support"
+SCREEN_PIXELS = 1400
+
+# Turns the wheel over the ranks, and answers with the milliseconds until the page is at rest.
+TIMED_ZOOM = """
+const [turn, done] = arguments;
+const page = document.querySelector(".timeline");
+const canvas = document.querySelector("[data-panel=ranks] canvas");
+const start = performance.now();
+const watcher = new MutationObserver(() => {
+  if (page.getAttribute("aria-busy") === "false") {
+    watcher.disconnect();
+    setTimeout(() => done(performance.now() - start));
+  }
+});
+watcher.observe(page, { attributeFilter: ["aria-busy"] });
+canvas.dispatchEvent(new WheelEvent("wheel", { deltaY: turn, clientX: 760, cancelable: true }));
+"""
+THREEFOLD_TURN = 500
+ZOOM_STEPS = 9
+
+
+def show(name: str, values: list[float], unit: str, target: float | None = None) -> None:
+    """A target holds for the worst value."""
+    verdict = ""
+    if target is not None:
+        verdict = f"; target {target:g} {unit}: {'met' if max(values) <= target else 'NOT MET'}"
+    spread = f" ({min(values):.3g} to {max(values):.3g}, n={len(values)})" * (len(values) > 1)
+    print(f"{name}: {statistics.median(values):.3g} {unit}{spread}{verdict}", flush=True)
+
+
+def all_strips_ms(address: str, length_ns: int) -> list[float]:
+    """The server's answer for every rank at once, from the whole run down to microseconds."""
+    root, token = address.split("?")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    times = []
+    for step in range(ZOOM_STEPS + 3):
+        span = length_ns // 3**step
+        start = (length_ns - span) // 2
+        query = f"rows=0-&from={start}&to={start + span}&resolution={2 * span // SCREEN_PIXELS}"
+        before = time.perf_counter()
+        with opener.open(f"{root}api/activity?{token}&{query}") as answer:
+            answer.read()
+        times.append(1000 * (time.perf_counter() - before))
+    return times
+
+
+def zooms_ms(chromium: Any) -> list[float]:
+    chromium.press_button("Timeline")
+    chromium.press_button("Whole run")
+    turns = [-THREEFOLD_TURN] * ZOOM_STEPS + [THREEFOLD_TURN] * ZOOM_STEPS
+    return [chromium.driver.execute_async_script(TIMED_ZOOM, turn) for turn in turns]
+
+
+def measure(browser: Any, scratch: Path, length_ns: int, rounds: int) -> None:
+    run, cache = scratch / "run", scratch / "cache"
+    before = time.perf_counter()
+    with browser.viewer(run, cache=cache) as address:
+        show("first visit, with the analysis", [time.perf_counter() - before], "s")
+        show("server, strips of all ranks", all_strips_ms(address, length_ns), "ms", 200)
+    kept = sum(file.stat().st_size for file in cache.rglob("*") if file.is_file())
+    show("kept in the cache", [kept / 1e6], "MB")
+
+    chromium = browser.Browser(scratch, size=(SCREEN_PIXELS, 900))
+    openings, zooms = [], []
+    try:
+        for _ in range(rounds):
+            before = time.perf_counter()
+            with browser.viewer(run, cache=cache) as address:
+                chromium.open(address)
+                chromium.one("[data-card=heat] canvas[width]")
+                openings.append(time.perf_counter() - before)
+                zooms += zooms_ms(chromium)
+                chromium.leave()
+    finally:
+        chromium.quit()
+    show("overview of the analysed run", openings, "s", 2)
+    show("threefold zoom in the browser", zooms, "ms", 200)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=Path("build"))
+    parser.add_argument("--quick", action="store_true")
+    arguments = parser.parse_args()
+    os.environ["DPROF_BUILD"] = str(arguments.build)
+    sys.path.insert(0, str(SUPPORT))
+    import browser
+
+    if reason := browser.why_unavailable():
+        sys.exit(f"cannot measure the viewer: {reason}")
+    ranks, steps, rounds = (64, 20, 1) if arguments.quick else (1024, 95, 3)
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        made = json.loads(subprocess.check_output([
+            str(arguments.build / "tools" / "simulate"), str(scratch / "run"),
+            "--ranks", str(ranks), "--steps", str(steps), "--layers", "8", "--kernels", "30",
+            "--late-rank", "41"]))
+        print(f"simulated: {ranks:,} ranks, {made['events']:,} events, {made['bytes'] / 1e6:.0f} MB")
+        measure(browser, scratch, made["length_ns"], rounds)
+
+
+if __name__ == "__main__":
+    main()
