@@ -41,9 +41,9 @@ AlignedInterval within_run(const TimeRange& range, AlignedInterval extent) {
 }
 
 report::Timeline analyse_timeline(const Run& run, const analysis::Options& options) {
-  const report::ScratchDirectory scratch;
-  report::write_overlay(run, options, scratch.path());
-  return {run, report::Overlay(scratch.path()), options};
+  const report::RecordFolder scratch;
+  report::write_overlay(run, options, scratch);
+  return {run, report::Overlay(scratch), options};
 }
 
 int export_timeline(const Arguments& arguments) {

@@ -7,8 +7,6 @@
 namespace dprof::report {
 namespace {
 
-namespace fs = std::filesystem;
-
 struct KnotRecord {
   StringId clock;
   clocksync::ClockFit::Knot knot;
@@ -18,10 +16,8 @@ struct KnotRecord {
 /// Writes operations as the analysis hands them over, and remembers only whose members they are.
 class OperationSpool {
  public:
-  explicit OperationSpool(const fs::path& directory)
-      : directory_(directory),
-        operations_(directory / "operations"),
-        members_(directory / "members") {}
+  explicit OperationSpool(const RecordFolder& folder)
+      : folder_(folder), operations_(folder.file("operations")), members_(folder.file("members")) {}
 
   void add(const analysis::MatchedOperation& operation) {
     operations_.append(OperationRecord{
@@ -49,9 +45,9 @@ class OperationSpool {
   void finish(std::vector<RowRecord>& rows) {
     operations_.close();
     members_.close();
-    const MappedFile file(directory_ / "members");
+    const MappedFile file(folder_.file("members"));
     const auto members = file.as<MemberRecord>();
-    RecordWriter out(directory_ / "members_by_row");
+    RecordWriter out(folder_.file("members_by_row"));
     by_row_.resize(rows.size());
     std::size_t written = 0;
     for (std::size_t row = 0; row < rows.size(); ++row) {
@@ -74,7 +70,7 @@ class OperationSpool {
   }
 
  private:
-  fs::path directory_;
+  const RecordFolder& folder_;
   RecordWriter operations_;
   RecordWriter members_;
   std::uint32_t operation_count_ = 0;
@@ -102,7 +98,7 @@ std::vector<AlignedInterval> stretches_of(const analysis::Result& result, bool f
   return stretches;
 }
 
-void write_spans(const analysis::Result& result, const fs::path& directory,
+void write_spans(const analysis::Result& result, const RecordFolder& folder,
                  std::vector<RowRecord>& rows, StringTable& texts) {
   for (const analysis::Iteration& iteration : result.iterations) {
     for (const analysis::RowIteration& row : iteration.rows) {
@@ -118,8 +114,8 @@ void write_spans(const analysis::Result& result, const fs::path& directory,
   }
 
   std::vector<SpanRecord> windows(window_count);
-  RecordWriter iterations(directory / "iterations");
-  RecordWriter path(directory / "path");
+  RecordWriter iterations(folder.file("iterations"));
+  RecordWriter path(folder.file("path"));
   for (const analysis::Iteration& iteration : result.iterations) {
     const StringId name = texts.intern(iteration.name);
     iterations.append(SpanRecord{iteration.interval, name, iteration.index});
@@ -134,10 +130,10 @@ void write_spans(const analysis::Result& result, const fs::path& directory,
   }
   iterations.close();
   path.close();
-  write_records(directory / "windows", windows);
+  write_records(folder.file("windows"), windows);
 }
 
-void write_clocks(const Run& run, const clocksync::ClockModel& clocks, const fs::path& directory,
+void write_clocks(const Run& run, const clocksync::ClockModel& clocks, const RecordFolder& folder,
                   StringTable& texts) {
   std::set<std::string> names;
   for (const Process& process : run.processes) {
@@ -149,11 +145,11 @@ void write_clocks(const Run& run, const clocksync::ClockModel& clocks, const fs:
       knots.push_back({texts.intern(name), knot, clocks[name].method()});
     }
   }
-  write_records(directory / "clocks", knots);
+  write_records(folder.file("clocks"), knots);
 }
 
-clocksync::ClockModel read_clocks(const fs::path& directory, const StringTable& texts) {
-  const MappedFile file(directory / "clocks");
+clocksync::ClockModel read_clocks(const RecordFolder& folder, const StringTable& texts) {
+  const MappedFile file(folder.file("clocks"));
   const auto records = file.as<KnotRecord>();
   clocksync::ClockModel clocks;
   std::vector<clocksync::ClockFit::Knot> knots;
@@ -167,8 +163,8 @@ clocksync::ClockModel read_clocks(const fs::path& directory, const StringTable& 
   return clocks;
 }
 
-void write_texts(const StringTable& texts, const fs::path& directory) {
-  RecordWriter out(directory / "texts");
+void write_texts(const StringTable& texts, const RecordFolder& folder) {
+  RecordWriter out(folder.file("texts"));
   for (const auto& [id, text] : texts) {
     out.append(text.size());
     out.append(std::span<const char>(text));
@@ -176,8 +172,8 @@ void write_texts(const StringTable& texts, const fs::path& directory) {
   out.close();
 }
 
-StringTable read_texts(const fs::path& directory) {
-  const MappedFile file(directory / "texts");
+StringTable read_texts(const RecordFolder& folder) {
+  const MappedFile file(folder.file("texts"));
   std::string_view rest(file.as<char>().data(), file.as<char>().size());
   StringTable texts;
   for (std::size_t size = 0; rest.size() >= sizeof size;) {
@@ -203,8 +199,8 @@ std::span<const SpanRecord> spans_touching(std::span<const SpanRecord> spans,
 }  // namespace
 
 analysis::Analysis write_overlay(const Run& run, analysis::Options options,
-                                 const fs::path& directory) {
-  OperationSpool spool(directory);
+                                 const RecordFolder& folder) {
+  OperationSpool spool(folder);
   options.on_operation = [&](const analysis::MatchedOperation& operation) { spool.add(operation); };
   analysis::Analysis analysis = analysis::analyse(run, options);
 
@@ -215,26 +211,26 @@ analysis::Analysis write_overlay(const Run& run, analysis::Options options,
   }
   StringTable texts;
   spool.finish(rows);
-  write_spans(analysis.result, directory, rows, texts);
-  write_clocks(run, analysis.clocks, directory, texts);
-  write_texts(texts, directory);
-  write_records(directory / "rows", rows);
-  write_records(directory / "stretches",
+  write_spans(analysis.result, folder, rows, texts);
+  write_clocks(run, analysis.clocks, folder, texts);
+  write_texts(texts, folder);
+  write_records(folder.file("rows"), rows);
+  write_records(folder.file("stretches"),
                 stretches_of(analysis.result, !options.iterations.is_everything()));
   return analysis;
 }
 
-Overlay::Overlay(const fs::path& directory)
-    : stretches_(directory / "stretches"),
-      rows_(directory / "rows"),
-      iterations_(directory / "iterations"),
-      windows_(directory / "windows"),
-      path_(directory / "path"),
-      operations_(directory / "operations"),
-      members_(directory / "members"),
-      members_by_row_(directory / "members_by_row"),
-      texts_(read_texts(directory)),
-      clocks_(read_clocks(directory, texts_)) {}
+Overlay::Overlay(const RecordFolder& folder)
+    : stretches_(folder.file("stretches")),
+      rows_(folder.file("rows")),
+      iterations_(folder.file("iterations")),
+      windows_(folder.file("windows")),
+      path_(folder.file("path")),
+      operations_(folder.file("operations")),
+      members_(folder.file("members")),
+      members_by_row_(folder.file("members_by_row")),
+      texts_(read_texts(folder)),
+      clocks_(read_clocks(folder, texts_)) {}
 
 std::optional<analysis::RowIndex> Overlay::find_row(Rank rank, DeviceIndex device) const {
   const auto all = rows();

@@ -55,15 +55,15 @@ struct RowRecord {
   Nanos longest_member_ns = 0;
 };
 
-/// Analyses the run and writes its overlay into `directory`. Throws as `analyse` does.
+/// Analyses the run and writes its overlay into `folder`. Throws as `analyse` does.
 analysis::Analysis write_overlay(const Run& run, analysis::Options options,
-                                 const std::filesystem::path& directory);
+                                 const RecordFolder& folder);
 
 /// Thread-safe. Rows are those of the result.
 class Overlay {
  public:
   /// Throws InputError.
-  explicit Overlay(const std::filesystem::path& directory);
+  explicit Overlay(const RecordFolder& folder);
 
   /// From the run's first event to its last.
   AlignedInterval extent() const { return stretches_.as<AlignedInterval>().front(); }

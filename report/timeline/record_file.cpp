@@ -13,8 +13,20 @@
 
 namespace dprof::report {
 
-RecordWriter::RecordWriter(std::filesystem::path path)
-    : path_(std::move(path)), out_(path_, std::ios::binary) {}
+namespace {
+
+std::filesystem::path scratch_directory() {
+  const char* named = std::getenv("TMPDIR");
+  return named != nullptr && *named != '\0' ? named : "/tmp";
+}
+
+[[noreturn]] void fail_to_write_scratch() {
+  throw InputError(
+      fmt::format("cannot write a scratch file in {}: {}; set TMPDIR to another folder",
+                  scratch_directory().string(), std::strerror(errno)));
+}
+
+}  // namespace
 
 void RecordWriter::write(std::span<const std::byte> bytes) {
   out_.write(reinterpret_cast<const char*>(bytes.data()),
@@ -24,8 +36,7 @@ void RecordWriter::write(std::span<const std::byte> bytes) {
 void RecordWriter::close() {
   out_.close();
   if (!out_) {
-    throw InputError(fmt::format("cannot write {}: {}; free some space, or set TMPDIR",
-                                 path_.string(), std::strerror(errno)));
+    fail_to_write_scratch();
   }
 }
 
@@ -46,21 +57,28 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   }
 }
 
-ScratchDirectory::ScratchDirectory(const std::filesystem::path& parent) {
-  const char* named = std::getenv("TMPDIR");
-  const std::filesystem::path temporary = named != nullptr && *named != '\0' ? named : "/tmp";
-  const std::filesystem::path base = parent.empty() ? temporary : parent;
-  std::string pattern = base / "dprof-XXXXXX";
-  if (::mkdtemp(pattern.data()) == nullptr) {
-    throw InputError(fmt::format("cannot make a scratch folder in {}: {}; set TMPDIR to another",
-                                 base.string(), std::strerror(errno)));
+std::filesystem::path RecordFolder::file(const std::string& name) const {
+  if (!directory_.empty()) {
+    return directory_ / name;
   }
-  path_ = pattern;
+  std::shared_ptr<std::FILE>& file = scratch_[name];
+  if (!file) {
+    std::string pattern = scratch_directory() / "dprof-XXXXXX";
+    const int descriptor = ::mkostemp(pattern.data(), O_CLOEXEC);
+    std::FILE* made = descriptor < 0 ? nullptr : ::fdopen(descriptor, "r");
+    if (made == nullptr) {
+      fail_to_write_scratch();
+    }
+    ::unlink(pattern.c_str());
+    file.reset(made, [](std::FILE* open) { std::fclose(open); });
+  }
+  return fmt::format("/proc/self/fd/{}", ::fileno(file.get()));
 }
 
-ScratchDirectory::~ScratchDirectory() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
+void RecordFolder::copy_to(const std::filesystem::path& directory) const {
+  for (const auto& entry : scratch_) {
+    std::filesystem::copy_file(file(entry.first), directory / entry.first);
+  }
 }
 
 }  // namespace dprof::report

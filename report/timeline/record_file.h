@@ -3,8 +3,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <memory>
 #include <span>
 #include <type_traits>
@@ -13,7 +15,7 @@ namespace dprof::report {
 
 class RecordWriter {
  public:
-  explicit RecordWriter(std::filesystem::path path);
+  explicit RecordWriter(const std::filesystem::path& path) : out_(path, std::ios::binary) {}
 
   template <class Record>
   void append(std::span<const Record> records) {
@@ -32,7 +34,6 @@ class RecordWriter {
  private:
   void write(std::span<const std::byte> bytes);
 
-  std::filesystem::path path_;
   std::ofstream out_;
 };
 
@@ -59,19 +60,21 @@ class MappedFile {
   std::size_t bytes_ = 0;
 };
 
-/// A new directory that only its owner can read, removed with its files unless it was renamed.
-class ScratchDirectory {
+/// Where a set of such files is kept. Not thread-safe.
+class RecordFolder {
  public:
-  /// Below the system's temporary directory by default. Throws InputError.
-  explicit ScratchDirectory(const std::filesystem::path& parent = {});
-  ScratchDirectory(const ScratchDirectory&) = delete;
-  ScratchDirectory& operator=(const ScratchDirectory&) = delete;
-  ~ScratchDirectory();
+  /// Scratch files in TMPDIR that have no names, so none is left behind however the process ends.
+  RecordFolder() = default;
+  explicit RecordFolder(std::filesystem::path directory) : directory_(std::move(directory)) {}
 
-  const std::filesystem::path& path() const { return path_; }
+  /// A path by which to write or read the file. Throws InputError.
+  std::filesystem::path file(const std::string& name) const;
+  /// Copies the scratch files into a directory. Throws std::filesystem::filesystem_error.
+  void copy_to(const std::filesystem::path& directory) const;
 
  private:
-  std::filesystem::path path_;
+  std::filesystem::path directory_;
+  mutable std::map<std::string, std::shared_ptr<std::FILE>> scratch_;
 };
 
 }  // namespace dprof::report

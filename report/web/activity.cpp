@@ -141,10 +141,10 @@ class Pyramid {
 
 class ActivityFiles {
  public:
-  explicit ActivityFiles(const std::filesystem::path& directory)
-      : directory_(directory),
-        cells_(directory / "activity_cells"),
-        marks_(directory / "activity_marks") {}
+  explicit ActivityFiles(const RecordFolder& folder)
+      : folder_(folder),
+        cells_(folder.file("activity_cells")),
+        marks_(folder.file("activity_marks")) {}
 
   void add(analysis::RowIndex row, const std::vector<Level>& levels) {
     const std::lock_guard lock(mutex_);
@@ -163,11 +163,11 @@ class ActivityFiles {
     cells_.close();
     marks_.close();
     std::ranges::stable_sort(levels_, {}, &LevelRecord::row);
-    write_records(directory_ / "activity_levels", levels_);
+    write_records(folder_.file("activity_levels"), levels_);
   }
 
  private:
-  std::filesystem::path directory_;
+  const RecordFolder& folder_;
   std::mutex mutex_;
   RecordWriter cells_;
   RecordWriter marks_;
@@ -178,8 +178,8 @@ class ActivityFiles {
 
 }  // namespace
 
-void write_activity(const Timeline& timeline, const std::filesystem::path& directory) {
-  ActivityFiles files(directory);
+void write_activity(const Timeline& timeline, const RecordFolder& folder) {
+  ActivityFiles files(folder);
   parallel_for(timeline.groups().size(), [&](std::size_t index) {
     const Group& group = timeline.groups()[index];
     for (const analysis::RowIndex row : group.rows) {
@@ -192,10 +192,10 @@ void write_activity(const Timeline& timeline, const std::filesystem::path& direc
   files.close();
 }
 
-ActivityIndex::ActivityIndex(const std::filesystem::path& directory)
-    : cells_(directory / "activity_cells"),
-      marks_(directory / "activity_marks"),
-      levels_(directory / "activity_levels") {}
+ActivityIndex::ActivityIndex(const RecordFolder& folder)
+    : cells_(folder.file("activity_cells")),
+      marks_(folder.file("activity_marks")),
+      levels_(folder.file("activity_levels")) {}
 
 void ActivityIndex::append_strip(analysis::RowIndex row, Nanos from_ns, Nanos to_ns,
                                  Nanos resolution_ns, std::string& out) const {

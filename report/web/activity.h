@@ -22,13 +22,13 @@ enum class Activity : std::uint8_t {
   kIdle,
 };
 
-void write_activity(const Timeline& timeline, const std::filesystem::path& directory);
+void write_activity(const Timeline& timeline, const RecordFolder& folder);
 
 /// Thread-safe.
 class ActivityIndex {
  public:
   /// Throws InputError.
-  explicit ActivityIndex(const std::filesystem::path& directory);
+  explicit ActivityIndex(const RecordFolder& folder);
 
   /// Appends three varints (the row, its first cell's start and the cells' size in bytes) and cells
   /// that cover `from_ns` to `to_ns`. Times count from the run's start. What is shorter than

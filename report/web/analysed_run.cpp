@@ -1,6 +1,7 @@
 #include "report/web/analysed_run.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -19,11 +20,11 @@ constexpr std::size_t kMostCachedRuns = 8;
 constexpr std::uintmax_t kMostCachedBytes = std::uintmax_t{2} << 30;
 
 analysis::Result write_analysis(const Run& run, const analysis::Options& options,
-                                const fs::path& directory) {
-  analysis::Analysis analysis = write_overlay(run, options, directory);
-  const Timeline timeline(run, Overlay(directory), options);
-  write_activity(timeline, directory);
-  write_records(directory / "overview",
+                                const RecordFolder& folder) {
+  analysis::Analysis analysis = write_overlay(run, options, folder);
+  const Timeline timeline(run, Overlay(folder), options);
+  write_activity(timeline, folder);
+  write_records(folder.file("overview"),
                 gzip(overview_json(run, analysis, timeline, options), Effort::kSmall));
   return std::move(analysis.result);
 }
@@ -77,16 +78,18 @@ void trim_cache(const fs::path& folder) {
 }
 
 /// Copies an analysis into the cache. A cache that is full or read-only only makes dprof slower.
-void keep(const fs::path& analysis, const fs::path& entry) {
+void keep(const RecordFolder& analysis, const fs::path& entry) {
+  const fs::path staging = fmt::format("{}.{}", entry.string(), ::getpid());
   try {
-    fs::create_directories(entry.parent_path());
-    const ScratchDirectory staging(entry.parent_path());
-    fs::copy(analysis, staging.path());
+    fs::create_directories(staging);
+    fs::permissions(staging, fs::perms::owner_all);
+    analysis.copy_to(staging);
     fs::remove_all(entry);
-    fs::rename(staging.path(), entry);
+    fs::rename(staging, entry);
     trim_cache(entry.parent_path());
-  } catch (const std::runtime_error&) {
-    return;
+  } catch (const fs::filesystem_error&) {
+    std::error_code ignored;
+    fs::remove_all(staging, ignored);
   }
 }
 
@@ -94,7 +97,7 @@ void keep(const fs::path& analysis, const fs::path& entry) {
 std::shared_ptr<const AnalysedRun> load(const std::shared_ptr<const Run>& run,
                                         const analysis::Options& options, const fs::path& entry) {
   try {
-    auto analysed = std::make_shared<const AnalysedRun>(run, options, entry);
+    auto analysed = std::make_shared<const AnalysedRun>(run, options, RecordFolder(entry));
     std::error_code read_only;
     fs::last_write_time(entry, fs::file_time_type::clock::now(), read_only);
     return analysed;
@@ -108,12 +111,12 @@ std::shared_ptr<const AnalysedRun> load(const std::shared_ptr<const Run>& run,
 std::shared_ptr<const AnalysedRun> AnalysedRun::analyse(std::shared_ptr<const Run> run,
                                                         const analysis::Options& options,
                                                         analysis::Result* result) {
-  const ScratchDirectory scratch;
-  analysis::Result own = write_analysis(*run, options, scratch.path());
+  const RecordFolder scratch;
+  analysis::Result own = write_analysis(*run, options, scratch);
   if (result != nullptr) {
     *result = std::move(own);
   }
-  return std::make_shared<const AnalysedRun>(std::move(run), options, scratch.path());
+  return std::make_shared<const AnalysedRun>(std::move(run), options, scratch);
 }
 
 std::shared_ptr<const AnalysedRun> AnalysedRun::open(std::shared_ptr<const Run> run,
@@ -126,20 +129,20 @@ std::shared_ptr<const AnalysedRun> AnalysedRun::open(std::shared_ptr<const Run> 
     return cached;
   }
   on_miss();
-  const ScratchDirectory scratch;
-  write_analysis(*run, options, scratch.path());
+  const RecordFolder scratch;
+  write_analysis(*run, options, scratch);
   if (!folder.empty()) {
-    keep(scratch.path(), entry);
+    keep(scratch, entry);
   }
-  return std::make_shared<const AnalysedRun>(std::move(run), options, scratch.path());
+  return std::make_shared<const AnalysedRun>(std::move(run), options, scratch);
 }
 
 AnalysedRun::AnalysedRun(std::shared_ptr<const Run> run, const analysis::Options& options,
-                         const fs::path& directory)
+                         const RecordFolder& folder)
     : run_(std::move(run)),
-      timeline_(*run_, Overlay(directory), options),
-      activity_(directory),
-      overview_(directory / "overview") {}
+      timeline_(*run_, Overlay(folder), options),
+      activity_(folder),
+      overview_(folder.file("overview")) {}
 
 std::string_view AnalysedRun::overview() const {
   return {overview_.as<char>().data(), overview_.as<char>().size()};

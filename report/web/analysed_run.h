@@ -24,7 +24,7 @@ class AnalysedRun {
                                                  const std::function<void()>& on_miss);
 
   AnalysedRun(std::shared_ptr<const Run> run, const analysis::Options& options,
-              const std::filesystem::path& directory);
+              const RecordFolder& folder);
 
   const Run& run() const { return *run_; }
   const Timeline& timeline() const { return timeline_; }

@@ -20,7 +20,7 @@ constexpr std::size_t kLargeFileBytes = 16'000'000;
 constexpr std::size_t kSmallRunEvents = 1'000'000;
 constexpr std::size_t kSmallRunRows = 64;
 /// What an event adds to the file, about, as measured on PyTorch traces.
-constexpr std::size_t kBytesPerEvent = 11;
+constexpr double kBytesPerEvent = 11;
 /// The job's tracks and the counters are kept for the whole run, in about this many steps.
 constexpr Nanos kCoarseSteps = 4'000;
 /// When not even one iteration fits for all ranks, a few are kept for the ranks that matter.
@@ -104,7 +104,8 @@ class EmbeddedTimeline {
         whole_{timeline_.overlay().extent().start, timeline_.overlay().extent().end + 1},
         bytes_left_(bytes) {}
 
-  void gather(const analysis::Result& result) {
+  /// Returns the share of the ranks whose events fitted.
+  double gather(const analysis::Result& result, double bytes_per_event) {
     add_strips(whole_, bytes_left_ / 5);
     const std::size_t kept_for_ranks = bytes_left_ / 5 * 4;
     for (std::size_t i = 0; i < timeline_.groups().size() && bytes_left_ > kept_for_ranks; ++i) {
@@ -113,27 +114,26 @@ class EmbeddedTimeline {
       }
     }
     const std::vector<std::size_t> ranks = ranks_by_interest(timeline_, result);
-    const std::vector<AlignedInterval> stretches = choose_stretches(result, ranks);
+    const std::vector<AlignedInterval> stretches = choose_stretches(result, ranks, bytes_per_event);
     for (const AlignedInterval stretch : stretches) {
       add_tile(0, stretch, 0);
       if (stretch != whole_) {
         add_strips(stretch, bytes_left_ / 6 / stretches.size());
       }
     }
-    for (const std::size_t group : ranks) {
-      for (const AlignedInterval stretch : stretches) {
-        if (!add_tile(group, stretch, 0)) {
-          return;
-        }
-      }
-    }
+    const auto left_out = std::ranges::find_if_not(ranks, [&](std::size_t group) {
+      return std::ranges::all_of(stretches,
+                                 [&](auto stretch) { return add_tile(group, stretch, 0); });
+    });
+    return static_cast<double>(left_out - ranks.begin()) / static_cast<double>(ranks.size());
   }
 
   std::string json() const { return fmt::format(R"("strips":[{}],"tiles":[{}])", strips_, tiles_); }
 
  private:
   std::vector<AlignedInterval> choose_stretches(const analysis::Result& result,
-                                                const std::vector<std::size_t>& ranks) const {
+                                                const std::vector<std::size_t>& ranks,
+                                                double bytes_per_event) const {
     // Judged by the ranks of most interest, since an estimate goes through a rank's chunks.
     const auto bytes_for = [&](AlignedInterval stretch) {
       const std::size_t judged = std::min<std::size_t>(ranks.size(), 8);
@@ -141,7 +141,7 @@ class EmbeddedTimeline {
       for (std::size_t i = 0; i < judged; ++i) {
         events += timeline_.estimate_events(timeline_.groups()[ranks[i]], stretch);
       }
-      return events * kBytesPerEvent * ranks.size() / judged;
+      return static_cast<std::size_t>(bytes_per_event * events * ranks.size() / judged);
     };
     if (bytes_for(whole_) <= bytes_left_) {
       return {whole_};
@@ -227,6 +227,21 @@ class EmbeddedTimeline {
   std::set<std::uint32_t> operations_;
 };
 
+std::string embedded_json(const AnalysedRun& analysed, const analysis::Result& result,
+                          std::size_t bytes) {
+  EmbeddedTimeline first(analysed, bytes);
+  const double fitted = first.gather(result, kBytesPerEvent);
+  // If many ranks fitted, the events were only larger than thought: keep fewer, of every rank.
+  constexpr double kMany = 0.25;
+  constexpr double kSpare = 1.2;
+  if (fitted == 1 || fitted < kMany) {
+    return first.json();
+  }
+  EmbeddedTimeline second(analysed, bytes);
+  second.gather(result, kBytesPerEvent * kSpare / fitted);
+  return second.json();
+}
+
 std::string findings_as_text(const analysis::Result& result) {
   constexpr std::size_t kMostBytes = 20'000;
   std::string text;
@@ -248,10 +263,9 @@ void write_html(const Run& run, const analysis::Options& options, std::ostream& 
   const bool is_small = run.event_count() <= kSmallRunEvents && result.rows.size() <= kSmallRunRows;
   const std::size_t limit = is_small ? kSmallFileBytes : kLargeFileBytes;
   const std::size_t taken = render_page(run.name, summary, overview).size();
-  EmbeddedTimeline timeline(*analysed, limit - std::min(taken, limit));
-  timeline.gather(result);
+  const std::string timeline = embedded_json(*analysed, result, limit - std::min(taken, limit));
   out << render_page(run.name, summary,
-                     fmt::format(R"({{"overview":"{}",{}}})", overview, timeline.json()));
+                     fmt::format(R"({{"overview":"{}",{}}})", overview, timeline));
 }
 
 }  // namespace dprof::report

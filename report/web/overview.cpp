@@ -1,6 +1,7 @@
 #include "report/web/overview.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <sstream>
 
@@ -92,6 +93,19 @@ Json trimmed_report(const analysis::Result& result,
   return report;
 }
 
+/// The page shows three digits, and the noise past the fourth would be most of the overview's size.
+Json leading_digits(std::optional<Nanos> ns) {
+  Nanos unit = 1;
+  while (ns && *ns / unit >= 10'000) {
+    unit *= 10;
+  }
+  return ns ? Json(*ns / unit * unit) : Json();
+}
+
+Json leading_digits(std::optional<double> pct) {
+  return pct ? Json(std::round(*pct * 10) / 10) : Json();
+}
+
 /// For each figure, a value for each row in each iteration.
 Json heat_json(const std::vector<const analysis::Iteration*>& shown, std::size_t rows) {
   const auto matrix = [&](auto analysis::Figures::*figure) {
@@ -99,7 +113,7 @@ Json heat_json(const std::vector<const analysis::Iteration*>& shown, std::size_t
     for (const analysis::Iteration* iteration : shown) {
       Json::array_t column(rows);
       for (const analysis::RowIteration& part : iteration->rows) {
-        column[part.row] = part.figures.*figure;
+        column[part.row] = leading_digits(part.figures.*figure);
       }
       columns.emplace_back(std::move(column));
     }
@@ -144,11 +158,14 @@ Json group_json(const Group& group, const analysis::Result& result) {
       sections.insert(to_string(Section::kNetwork));
     }
   }
-  for (const Process* process : group.processes) {
-    for (const Port& port : process->facts.ports) {
-      if (group.kind == GroupKind::kHost) {
-        sections.insert(to_string(section_of(port.kind)));
+  if (group.kind == GroupKind::kHost) {
+    for (const analysis::LinkSummary& link : result.fabric.links) {
+      if (link.host == group.host && (link.tx_bytes > 0 || link.rx_bytes > 0 || link.errors > 0)) {
+        sections.insert(to_string(section_of(link.kind)));
       }
+    }
+    if (std::ranges::count(result.fabric.gpus, group.host, &analysis::GpuSummary::host) > 0) {
+      sections.insert(to_string(Section::kGpuMetrics));
     }
   }
   constexpr std::array kKinds{"job", "rank", "host"};

@@ -60,9 +60,9 @@ class TracksTest : public testing::Test {
     builder.add({2}, helper_);
     builder.add({3}, host_);
     const dprof::Run run = builder.finish("job");
-    const ScratchDirectory scratch;
-    write_overlay(run, {}, scratch.path());
-    const Timeline timeline(run, Overlay(scratch.path()), {});
+    const RecordFolder scratch;
+    write_overlay(run, {}, scratch);
+    const Timeline timeline(run, Overlay(scratch), {});
     Transcript transcript;
     for (const Group& group : timeline.groups()) {
       if (group.kind == kind) {

@@ -131,15 +131,3 @@ export function reading(value, unit) {
   }
   return unit === "mW" ? `${count(Math.round(value / 1000))} W` : `${count(value)} ${unit}`;
 }
-
-/**
- * "Rank 3", and its GPU too where the rank has several.
- * @param {import("./types.js").Overview} overview
- * @param {number} row
- */
-export function rowName(overview, row) {
-  const rows = overview.report.ranks;
-  const { rank, device } = rows[row];
-  const several = rows[row - 1]?.rank === rank || rows[row + 1]?.rank === rank;
-  return several ? `Rank ${rank} GPU ${device}` : `Rank ${rank}`;
-}

@@ -2,7 +2,7 @@
 
 import { element } from "../dom.js";
 import { counted, duration, label, numberList, percent } from "../format.js";
-import { card, nothing } from "./chart.js";
+import { NO_ITERATIONS, card, nothing } from "./chart.js";
 
 /** @import {Context} from "./chart.js" */
 /** @import {Finding} from "../types.js" */
@@ -13,11 +13,13 @@ const STOPPING_KINDS = ["hang", "mismatch"];
 /** @param {Context} context */
 export function keyFigures({ overview: { report } }) {
   const { typical, median_iteration_ns: step } = report;
-  const mean = step === null ? "mean of the ranks" : "mean of ranks and steps";
+  if (step === null) {
+    return null;
+  }
   const isBound = report.ranks.some((row) => row.overlap_is_upper_bound);
   return element("div", "figures", ...[
-    ["", "Step time", duration(step), step === null ? "no iterations found" : "median"],
-    ["compute", "Compute", duration(typical.compute_ns), mean],
+    ["", "Step time", duration(step), "median"],
+    ["compute", "Compute", duration(typical.compute_ns), "mean of ranks and steps"],
     ["exposed", "Exposed communication", duration(typical.exposed_comm_ns),
       `of ${duration(typical.comm_ns)} in all`],
     ["waiting", "Waiting for other ranks", duration(typical.wait_ns),
@@ -26,7 +28,7 @@ export function keyFigures({ overview: { report } }) {
   ].map(([colour, name, value, remark]) => element("div", "figure",
     element("span", "name", colour && element("i", `swatch ${colour}`), name),
     element("strong", "", value),
-    element("small", "", remark))));
+    element("small", "", value === duration(null) ? "not measured" : remark))));
 }
 
 /**
@@ -82,7 +84,8 @@ export function findingsCard(context) {
   const { findings, what_ifs: answers } = context.overview.report;
   const remark = findings.length > 1 && `${counted(findings.length, "finding")}; their gains do not add up`;
   return card("findings", "Findings", element("span", "aside", remark),
-    findings.length === 0 && nothing("Nothing stands out: no rank, link or habit costs a notable share of this run."),
+    findings.length === 0 && nothing(context.overview.iteration_count === 0 ? NO_ITERATIONS
+      : "Nothing stands out: no rank, link or habit costs a notable share of this run."),
     ...findings.map((finding, index) => findingItem(finding, index, context)),
     ...answers.map(({ question, gain_ns, gain_pct }) => element("article", "finding answer",
       gain(gain_ns, gain_pct), element("div", "", element("h3", "", "What if"), element("p", "message", question)))));

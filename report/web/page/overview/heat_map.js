@@ -1,8 +1,9 @@
 // One figure for every rank in every iteration.
 
-import { box, clamp, write } from "../canvas.js";
+import { box, clamp, roundStep, write } from "../canvas.js";
 import { button, element } from "../dom.js";
-import { byKey, rowName } from "../format.js";
+import { byKey } from "../format.js";
+import { culprits, rowName } from "../ranks.js";
 import { heat } from "../theme.js";
 import { NO_ITERATIONS, card, columnAxis, heatCell, iterationName, note, nothing, part, stretchOf } from "./chart.js";
 
@@ -74,6 +75,29 @@ function drawScale(pen, metric, { low, high }, right, y) {
 }
 
 /**
+ * Names the culprits, and as many of the others as there is room for.
+ * @param {import("../canvas.js").Pen} pen
+ * @param {Overview} overview
+ * @param {number} rowHeight
+ */
+function drawRankLabels(pen, overview, rowHeight) {
+  const LINE = 12;
+  const ranks = overview.report.ranks;
+  const blamed = culprits(overview).map((culprit) => ranks.findIndex(({ rank }) => rank === culprit));
+  const stride = rowHeight >= LINE ? 1 : roundStep((2 * LINE) / rowHeight);
+  /** @type {number[]} */
+  const taken = [];
+  for (const row of [...blamed, ...[...ranks.keys()].filter((one) => one % stride === 0)]) {
+    const y = Math.max(LINE / 2, (row + 0.5) * rowHeight);
+    if (row >= 0 && taken.every((other) => Math.abs(other - y) >= LINE)) {
+      const style = blamed.includes(row) ? { ink: "alert", weight: 600 } : {};
+      write(pen, rowName(overview, row), LEFT - 8, y, { ...style, align: "right", width: LEFT });
+      taken.push(y);
+    }
+  }
+}
+
+/**
  * @param {Overview} overview
  * @param {string} metric
  * @param {number} rowsPerBand
@@ -105,10 +129,7 @@ function heatDrawing(overview, metric, rowsPerBand, height) {
         }
       }
     }
-    for (let band = 0; band < bands; band += Math.ceil((12 * bands) / frame.height) * (rowsPerBand > 1 ? 2 : 1)) {
-      const y = Math.max(6, ((band + 0.5) * frame.height) / bands);
-      write(pen, rowName(overview, band * rowsPerBand), LEFT - 8, y, { align: "right", width: LEFT });
-    }
+    drawRankLabels(pen, overview, frame.height / (bands * rowsPerBand));
     columnAxis(pen, frame, iterations.map(({ index }) => index), "Iteration");
     drawScale(pen, metric, scale, width, height - 8);
     return (x, y) => {

@@ -49,6 +49,7 @@ export class OverviewPage {
       },
     };
     const quality = qualityCard(context);
+    const gpuCards = [kernelsCard(context), copiesCard(context)];
     const [doubt, ...otherDoubts] = doubtsAbout(overview);
     const more = otherDoubts.length > 0 ? `${otherDoubts.length} more` : "Data quality";
     setChildren(this.cards,
@@ -59,8 +60,7 @@ export class OverviewPage {
       heatCard(context, this.metric, (metric) => this.choose(metric, overview)),
       pair(breakdownCard(context), waitsCard(context)),
       pair(bandwidthCard(context), collectivesCard(context)),
-      kernelsCard(context),
-      copiesCard(context),
+      ...(overview.kernels.length > 0 ? gpuCards : [pair(...gpuCards)]),
       ranksCard(context),
       ...hardwareCards(context),
       pair(clocksCard(context), quality));

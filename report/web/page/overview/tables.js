@@ -111,7 +111,7 @@ export function doubtsAbout({ report, counters }) {
   const untraced = report.ranks.filter((row) => row.gpu_not_collected);
   return [
     ...(lost > 0 ? [`${count(lost)} events were lost.`] : []),
-    ...(missing.length > 0 ? [`These ranks have no trace: ${numberList(missing, 8)}.`] : []),
+    ...(missing.length > 0 ? [`There is no trace of ${missing.length > 1 ? "ranks" : "rank"} ${numberList(missing, 8)}.`] : []),
     ...untraced.slice(0, 1).map(({ gpu_not_collected: why }) =>
       `The GPU was not traced on ranks ${numberList(untraced.map(({ rank }) => rank), 8)}: ${why}`),
     ...warnings,

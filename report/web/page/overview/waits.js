@@ -1,7 +1,8 @@
 // Who waits for whom: the ranks that were waited for longest, and who did the waiting.
 
 import { box, write } from "../canvas.js";
-import { duration, rowName } from "../format.js";
+import { duration } from "../format.js";
+import { rowName } from "../ranks.js";
 import { card, columnAxis, heatCell, note, nothing, part } from "./chart.js";
 
 const HEIGHT = 236;

@@ -3,12 +3,11 @@
 import { write } from "../canvas.js";
 import { reading } from "../format.js";
 import { colour } from "../theme.js";
-import { GUTTER } from "./scene.js";
 
 /** @import {Track} from "../types.js" */
 /** @import {Scene} from "./scene.js" */
 
-export const COUNTER_HEIGHT = 30;
+export const COUNTER_HEIGHT = 32;
 
 /**
  * Whether a counter has anything to show: no errors and a link that is up do not.
@@ -57,5 +56,5 @@ export function drawCounter(pen, scene, track, y) {
   pen.fill(area);
   pen.globalAlpha = 1;
   pen.stroke(line);
-  write(pen, `peak ${reading(peak, track.unit)}`, GUTTER + scene.width - 6, y + 9, { align: "right", ink: "ink" });
+  write(pen, `peak ${reading(peak, track.unit)}`, 22, y + 22, { ink: "ink" });
 }

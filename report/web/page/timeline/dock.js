@@ -20,23 +20,26 @@ const KINDS = [
   { id: "cpu", title: "CPU threads", sources: /^$/, absent: "" },
   { id: "links", title: "NVLink, NVSwitch and PCIe", sources: /nvlink|nvswitch|pcie|nvml/,
     absent: "This run has no counters of GPU links. dprof-wrap samples them where NVML offers them." },
-  { id: "network", title: "Network", sources: /^nic|infiniband|ethernet|network/,
+  { id: "network", title: "Network", sources: /^nic|infiniband|ethernet|roce|efa/,
     absent: "This run has no NIC counters. dprof-wrap samples them; imported traces have none." },
   { id: "metrics", title: "GPU metrics", sources: /gpu_metrics|nvml/,
     absent: "This run has no GPU metrics. dprof-wrap samples them where NVML offers them." },
 ];
 
+/** @type {(id: string, overview: Overview) => boolean} */
+const hasData = (id, overview) => id === "ranks" || overview.groups.some(({ sections }) => sections.includes(id));
+
 /**
+ * What a panel lacks, and why.
  * @param {PanelKind} kind
  * @param {Overview} overview
- * @returns {string} "" if it has data.
  */
-function whyEmpty({ id, sources, absent }, overview) {
-  if (id === "ranks" || overview.groups.some(({ sections }) => sections.includes(id))) {
-    return "";
-  }
-  const reasons = overview.report.quality.unavailable.filter(({ source }) => sources.test(source));
-  return [...new Set(reasons.map(({ reason }) => reason))].join("; ") || absent;
+function whyAbsent({ id, sources, absent }, overview) {
+  const { quality, links } = overview.report;
+  const reasons = quality.unavailable.filter(({ source }) => sources.test(source)).map(({ reason }) => reason);
+  const isQuiet = !hasData(id, overview) && links.some(({ kind }) => sources.test(`${kind}`));
+  const all = [...(isQuiet ? ["No traffic was measured"] : []), ...new Set(reasons)].join("; ");
+  return all.charAt(0).toUpperCase() + all.slice(1) || (hasData(id, overview) ? "" : absent);
 }
 
 /**
@@ -45,7 +48,7 @@ function whyEmpty({ id, sources, absent }, overview) {
  */
 function usualWeight(id, overview) {
   const ranksWeight = Math.min(60 + 16 * overview.report.ranks.length, 340);
-  return { ranks: ranksWeight, gpu: 260, cpu: 220 }[id] ?? 110;
+  return { ranks: ranksWeight, gpu: 260, cpu: 220 }[id] ?? 130;
 }
 
 /** @returns {Setting[]} */
@@ -110,18 +113,18 @@ export class Dock {
 
   /** The panels that are open and have something to draw, from the top. */
   drawn() {
-    return this.settings.filter(({ id, closed }) => !closed && !whyEmpty(this.panel(id).kind, this.scene.overview));
+    return this.settings.filter(({ id, closed }) => !closed && hasData(id, this.scene.overview));
   }
 
   arrange() {
     const overview = this.scene.overview;
     for (const [order, { id, weight, closed }] of this.settings.entries()) {
       const { kind, node, note } = this.panel(id);
-      const why = whyEmpty(kind, overview);
+      const why = whyAbsent(kind, overview);
       node.hidden = !!closed;
-      node.classList.toggle("without-data", why !== "");
+      node.classList.toggle("without-data", !hasData(id, overview));
       node.style.order = `${order}`;
-      node.style.flexGrow = why ? "0" : `${weight ?? usualWeight(id, overview)}`;
+      node.style.flexGrow = hasData(id, overview) ? `${weight ?? usualWeight(id, overview)}` : "0";
       note.textContent = why;
       note.title = why;
     }

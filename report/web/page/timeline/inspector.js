@@ -1,7 +1,8 @@
 // Beside the panels: the selected slice, and every rank of the selected collective.
 
 import { button, element, factList, setChildren } from "../dom.js";
-import { counted, duration, rowName } from "../format.js";
+import { counted, duration } from "../format.js";
+import { rowName } from "../ranks.js";
 import { describeSlice } from "./slices.js";
 
 /** @import {Scene} from "./scene.js" */

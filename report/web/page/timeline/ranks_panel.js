@@ -1,7 +1,8 @@
 // Every rank as one strip, grouped by host: who computes, who transfers and who waits.
 
 import { box, clamp, firstAbove, write } from "../canvas.js";
-import { moment, percent, rowName } from "../format.js";
+import { moment, percent } from "../format.js";
+import { rowName } from "../ranks.js";
 import { colour } from "../theme.js";
 import { jobLanes } from "./ruler.js";
 import { GUTTER } from "./scene.js";
@@ -24,7 +25,7 @@ export const ACTIVITY_NAMES = new Map(Object.entries({
   overlap: "Compute and communication",
   transfer: "Transfer",
   waiting: "Waiting",
-  communication: "Unmatched communication",
+  communication: "Other communication",
   memory: "Copy",
   idle: "Idle or not captured",
 }));

@@ -1,6 +1,7 @@
 // What the timeline shows and what is selected in it. Panels draw this and change it.
 
 import { clamp } from "../canvas.js";
+import { culprits } from "../ranks.js";
 import { Loader } from "./loader.js";
 
 /** @import {Hit, Member, Overview, Place, Source, Stretch} from "../types.js" */
@@ -8,6 +9,8 @@ import { Loader } from "./loader.js";
 /** The width of the labels at the left of every panel. */
 export const GUTTER = 200;
 const NARROWEST_VIEW_NS = 50;
+/** With more, the timeline opens at the rank that is most to blame. */
+const MOST_RANKS_IN_SIGHT = 64;
 
 export class Scene {
   /** @type {Stretch | undefined} The marked range. */
@@ -151,7 +154,8 @@ export class Scene {
     this.finding = place.finding;
     this.selected = undefined;
     void this.selectOperation(place.operation);
-    this.focus(place.rank);
+    const isCrowded = this.overview.report.ranks.length > MOST_RANKS_IN_SIGHT && !place.view;
+    this.focus(place.rank ?? (isCrowded ? culprits(this.overview)[0] : undefined));
     if (!place.view && place.range) {
       this.frame(place.range, 0.25);
     } else {
@@ -173,8 +177,9 @@ export class Scene {
     const old = this.overview;
     this.overview = overview;
     this.loader.expire();
+    // Findings and operations are numbered anew.
     this.finding = undefined;
-    this.select(undefined);
+    this.operation = undefined;
     if (this.view.start === old.home.start && this.view.end === old.home.end) {
       this.setView(overview.home);
     } else if (this.view.end >= old.duration_ns) {

@@ -44,21 +44,30 @@ export class TracksPanel extends Surface {
     this.section = section;
   }
 
-  /** @param {number} group */
+  /**
+   * Within an iteration tracks are only added, so that they stay put as the view moves. A view of
+   * a whole iteration drops the unused ones, such as the streams of the job's start-up.
+   * @param {number} group
+   */
   learnTracks(group) {
-    const lines = this.linesByGroup.get(group) ?? [];
-    for (const { data: tile } of this.scene.loader.tiles(group).pieces) {
-      this.linesByGroup.set(group, lines);
-      for (const track of tile.tracks.filter(({ section }) => section === this.section)) {
-        const line = lines.find(({ name }) => name === track.name);
-        if (line) {
-          line.depth = Math.max(line.depth, track.lanes.length);
-        } else if (track.lanes.length > 0 || isEventful(track)) {
-          lines.push({ name: track.name, depth: track.lanes.length, expanded: false });
-        }
+    const { overview, span, loader } = this.scene;
+    const { pieces, settled } = loader.tiles(group);
+    const isWide = settled && pieces.length > 0 && span >= (overview.report.median_iteration_ns ?? Infinity);
+    const known = new Map(this.linesByGroup.get(group)?.map((line) => [line.name, line]));
+    const lines = new Map(isWide ? [] : known);
+    for (const track of pieces.flatMap(({ data }) => data.tracks)) {
+      if (track.section === this.section && (isEventful(track) || track.lanes.some((lane) => this.reaches(lane)))) {
+        const line = known.get(track.name) ?? { name: track.name, depth: 0, expanded: false };
+        line.depth = Math.max(line.depth, track.lanes.length);
+        lines.set(track.name, line);
       }
     }
-    lines.sort((a, b) => NAME_ORDER.compare(a.name, b.name));
+    this.linesByGroup.set(group, [...lines.values()].sort((a, b) => NAME_ORDER.compare(a.name, b.name)));
+  }
+
+  /** @param {import("../types.js").Lane} lane */
+  reaches(lane) {
+    return lane.starts[firstAbove(lane.ends, this.scene.view.start)] < this.scene.view.end;
   }
 
   /** Keeps the first group in sight where it is, however those above it have grown. */
@@ -206,7 +215,7 @@ export class TracksPanel extends Surface {
    * @param {Piece<Tile>[]} pieces
    */
   drawLine(pen, line, y, pieces) {
-    write(pen, line.name, 22, y + (line.depth > 0 ? LANE_HEIGHT : COUNTER_HEIGHT) / 2, { width: GUTTER - 28 });
+    write(pen, line.name, 22, y + LANE_HEIGHT / 2, { width: GUTTER - 28 });
     if (line.depth > FOLDED_DEPTH) {
       const offer = line.expanded ? "Show fewer levels" : `Show all ${line.depth} levels`;
       write(pen, offer, 22, y + 1.5 * LANE_HEIGHT, { ink: "accent" });

@@ -1,0 +1,21 @@
+// How the page names and singles out ranks.
+
+/**
+ * "Rank 3", and its GPU too where the rank has several.
+ * @param {import("./types.js").Overview} overview
+ * @param {number} row
+ */
+export function rowName(overview, row) {
+  const rows = overview.report.ranks;
+  const { rank, device } = rows[row];
+  const several = rows[row - 1]?.rank === rank || rows[row + 1]?.rank === rank;
+  return several ? `Rank ${rank} GPU ${device}` : `Rank ${rank}`;
+}
+
+/**
+ * The ranks that findings name alone, the costliest first.
+ * @param {import("./types.js").Overview} overview
+ */
+export function culprits({ report }) {
+  return report.findings.flatMap(({ ranks }) => (ranks.length === 1 && report.ranks.length > 1 ? ranks : []));
+}
