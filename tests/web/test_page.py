@@ -54,7 +54,7 @@ def panels(browser):
 def test_a_finding_leads_to_its_rank_and_time_and_back(browser, address, late_job):
     finding = report(late_job)["findings"][0]
     browser.open(address)
-    assert finding["message"] in browser.text(".finding")
+    assert finding["message"].replace("`", "") in browser.text(".finding")
     assert f"{finding['gain_pct']:.1f}%" in browser.text(".finding .gain")
     browser.click(".finding button")
     place = browser.place()

@@ -18,12 +18,14 @@ export const font = (weight = 400, size = 11) => `${weight} ${size}px ${colour("
  */
 export function prepare(canvas, width, height) {
   const density = window.devicePixelRatio;
-  canvas.width = Math.round(width * density);
-  canvas.height = Math.round(height * density);
-  canvas.style.width = `${width}px`;
-  canvas.style.height = `${height}px`;
+  const [across, down] = [Math.round(width * density), Math.round(height * density)];
+  if (canvas.width !== across || canvas.height !== down) {
+    Object.assign(canvas, { width: across, height: down });
+    Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
+  }
   const pen = /** @type {Pen} */ (canvas.getContext("2d"));
-  pen.scale(density, density);
+  pen.setTransform(density, 0, 0, density, 0, 0);
+  pen.clearRect(0, 0, width, height);
   pen.font = font();
   pen.textBaseline = "middle";
   return pen;

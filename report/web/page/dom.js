@@ -40,6 +40,13 @@ export function button(label, action, attributes = {}) {
   return node;
 }
 
+/**
+ * A finding's sentence, with what it puts between backticks set as code.
+ * @param {string} text
+ */
+export const prose = (text) =>
+  text.split(/`([^`]+)`/).map((words, index) => (index % 2 ? element("code", "", words) : words));
+
 /** @typedef {[label: string, value: string | null]} Fact */
 
 /**

@@ -93,7 +93,8 @@ export function numberList(numbers, mostRuns = Infinity) {
  * @param {string} key
  */
 export function label(key) {
-  const words = key.replace(/_(ns|gbps|pct)$/, "").replaceAll("_", " ");
+  const words = key.replace(/_(ns|gbps|pct)$/, "").replaceAll("_", " ")
+    .replace(/\b(gpu|cpu|mpi|nccl)\b/g, (letters) => letters.toUpperCase());
   return words.charAt(0).toUpperCase() + words.slice(1);
 }
 

@@ -1,5 +1,10 @@
 // How the page names and singles out ranks.
 
+import { numberList } from "./format.js";
+
+/** @param {number[]} ranks Ascending. */
+export const rankList = (ranks) => `${ranks.length > 1 ? "ranks" : "rank"} ${numberList(ranks, 6)}`;
+
 /**
  * "Rank 3", and its GPU too where the rank has several.
  * @param {import("./types.js").Overview} overview

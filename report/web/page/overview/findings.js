@@ -1,7 +1,8 @@
 // The top of the overview: the run's main figures, and what to do about them.
 
-import { element } from "../dom.js";
-import { counted, duration, label, numberList, percent } from "../format.js";
+import { element, prose } from "../dom.js";
+import { counted, duration, label, percent } from "../format.js";
+import { rankList } from "../ranks.js";
 import { NO_ITERATIONS, card, nothing } from "./chart.js";
 
 /** @import {Context} from "./chart.js" */
@@ -24,7 +25,8 @@ export function keyFigures({ overview: { report } }) {
       `of ${duration(typical.comm_ns)} in all`],
     ["waiting", "Waiting for other ranks", duration(typical.wait_ns),
       `against ${duration(typical.transfer_ns)} of transfer`],
-    ["overlap", "Overlap", percent(typical.overlap_pct), isBound ? "at most, from MPI calls" : "of communication is hidden"],
+    ["overlap", "Overlap", percent(typical.overlap_pct),
+      isBound ? "at most, from MPI calls" : "of communication is hidden"],
   ].map(([colour, name, value, remark]) => element("div", "figure",
     element("span", "name", colour && element("i", `swatch ${colour}`), name),
     element("strong", "", value),
@@ -55,18 +57,19 @@ function findingItem(finding, index, { overview, visit }) {
   const stops = STOPPING_KINDS.includes(kind);
   const everyone = ranks.length === overview.groups.filter((group) => group.kind === "rank").length;
   const tags = [
-    ranks.length > 0 && (everyone ? "all ranks" : `${ranks.length > 1 ? "ranks" : "rank"} ${numberList(ranks, 4)}`),
+    ranks.length > 0 && (everyone ? "all ranks" : rankList(ranks)),
     cause,
     iterations && `${/[-,]/.test(iterations) ? "iterations" : "iteration"} ${iterations}`,
   ];
   const evidence = finding.evidence.length > 0 && element("details", index === 0 ? { open: "open" } : {},
-    element("summary", "", "Evidence"), element("ul", "", ...finding.evidence.map((text) => element("li", "", text))));
+    element("summary", "", "Evidence"),
+    element("ul", "", ...finding.evidence.map((text) => element("li", "", ...prose(text)))));
   const item = element("article", stops ? "finding stopping" : "finding",
     stops ? element("div", "gain", element("strong", "", "!")) : gain(finding.gain_ns, finding.gain_pct),
     element("div", "",
       element("h3", "", KIND_NAMES.get(kind) ?? label(kind), ...tags.map((tag) => tag && element("span", "tag", tag))),
-      element("p", "message", finding.message),
-      element("p", "advice", finding.advice),
+      element("p", "message", ...prose(finding.message)),
+      element("p", "advice", ...prose(finding.advice)),
       evidence),
     element("button", { type: "button" }, "Show in timeline"));
   item.addEventListener("click", (event) => {

@@ -2,6 +2,7 @@
 
 import { element, factList } from "../dom.js";
 import { count, numberList, percent } from "../format.js";
+import { rankList } from "../ranks.js";
 import { card, note, nothing } from "./chart.js";
 import { table } from "./table.js";
 
@@ -111,9 +112,9 @@ export function doubtsAbout({ report, counters }) {
   const untraced = report.ranks.filter((row) => row.gpu_not_collected);
   return [
     ...(lost > 0 ? [`${count(lost)} events were lost.`] : []),
-    ...(missing.length > 0 ? [`There is no trace of ${missing.length > 1 ? "ranks" : "rank"} ${numberList(missing, 8)}.`] : []),
+    ...(missing.length > 0 ? [`There is no trace of ${rankList(missing)}.`] : []),
     ...untraced.slice(0, 1).map(({ gpu_not_collected: why }) =>
-      `The GPU was not traced on ranks ${numberList(untraced.map(({ rank }) => rank), 8)}: ${why}`),
+      `The GPU was not traced on ${rankList(untraced.map(({ rank }) => rank))}: ${why}`),
     ...warnings,
     ...counters.filter(({ warns }) => warns)
       .map((counter) => `${count(counter.count)} ${counter.meaning}. ${counter.remedy}`),

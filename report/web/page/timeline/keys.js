@@ -93,6 +93,7 @@ export function keyHandler(scene, search, help) {
     [["/"], () => search.input.select()],
     [["?"], () => help.showModal()],
     [["escape"], () => {
+      scene.finding = undefined;
       scene.select(undefined);
       scene.mark(undefined);
     }],

@@ -6,7 +6,9 @@
 const MARGIN = 0.15;
 /** How far the reader may zoom in before finer data is fetched. */
 const ZOOM_SLACK = 1.5;
-const MOST_IN_FLIGHT = 4;
+const MOST_IN_FLIGHT = 10;
+/** Answers that arrive within this time of one another are drawn in one frame. */
+const GATHERING_MS = 120;
 const MOST_TILES_KEPT = 96;
 
 export class Loader {
@@ -22,6 +24,7 @@ export class Loader {
   view = { start: 0, end: 1, resolution: 1 };
   failure = "";
   epoch = 0;
+  gathering = 0;
 
   /**
    * @param {Source} source
@@ -119,6 +122,11 @@ export class Loader {
       this.failure = `Cannot load the timeline: ${error instanceof Error ? error.message : error}`;
     }
     this.inFlight.delete(key);
-    this.onArrival();
+    clearTimeout(this.gathering);
+    if (this.busy) {
+      this.gathering = setTimeout(this.onArrival, GATHERING_MS);
+    } else {
+      this.onArrival();
+    }
   }
 }

@@ -3,7 +3,7 @@
 import { box, write } from "../canvas.js";
 import { duration, moment } from "../format.js";
 import { GUTTER } from "./scene.js";
-import { LANE_HEIGHT, describeSlice, drawLane, lanesOf, outline, sliceAt } from "./slices.js";
+import { LANE_HEIGHT, describeSlice, drawLane, lanesOf, sliceAt } from "./slices.js";
 import { Surface, ticksOf } from "./surface.js";
 
 const MAP_HEIGHT = 14;
@@ -67,11 +67,11 @@ export class Ruler extends Surface {
       const text = duration(Math.round(range.end - range.start));
       const size = pen.measureText(text).width + 14;
       const y = MAP_HEIGHT + AXIS_HEIGHT / 2;
-      box(pen, "surface", x, y - 8, width, 16);
-      box(pen, "accent", x, y, width, 1);
-      box(pen, "surface", x + (width - size) / 2, y - 8, size, 16);
-      outline(pen, x + (width - size) / 2, y - 8, size, 16, "accent");
-      write(pen, text, x + width / 2, y + 0.5, { ink: "accent", align: "center", weight: 600 });
+      pen.globalAlpha = 0.14;
+      box(pen, "accent", x, y - 8, width, 16);
+      pen.globalAlpha = 1;
+      box(pen, "accent", x + (width - size) / 2, y - 8, size, 16);
+      write(pen, text, x + width / 2, y + 0.5, { ink: "surface", align: "center", weight: 600 });
     }
   }
 

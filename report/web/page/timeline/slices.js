@@ -145,8 +145,8 @@ export function drawLane(pen, scene, piece, lane, y) {
  * @param {number} width
  * @param {number} height
  */
-export function outline(pen, x, y, width, height, ink = "ink") {
-  pen.strokeStyle = colour(ink);
+export function outline(pen, x, y, width, height) {
+  pen.strokeStyle = colour("ink");
   pen.lineWidth = height > 8 ? 2 : 1;
   pen.strokeRect(x, y + pen.lineWidth / 2, width, height - pen.lineWidth);
 }

@@ -86,10 +86,6 @@ export class Surface {
     if (!range || !this.scene.shows(range)) {
       return;
     }
-    const [x, width] = this.scene.extentOf(range, 1);
-    pen.globalAlpha = 0.07;
-    box(pen, "accent", x, 0, width, height);
-    pen.globalAlpha = 1;
     for (const edge of [range.start, range.end].filter((time) => time >= this.scene.view.start)) {
       box(pen, "accent", Math.round(this.scene.xOf(edge)), 0, 1, height);
     }

@@ -1,6 +1,6 @@
 // The timeline: a toolbar, the ruler, the panels and the details of the selection.
 
-import { button, element, legend } from "../dom.js";
+import { button, element, legend, prose, setChildren } from "../dom.js";
 import { Dock } from "./dock.js";
 import { Inspector } from "./inspector.js";
 import { ZOOM_STEP, helpSheet, keyHandler } from "./keys.js";
@@ -17,6 +17,7 @@ export class TimelinePage {
   inspector = new Inspector();
   /** The finding that led here, or why nothing can be loaded. */
   notice = element("p", { class: "notice", hidden: "hidden" });
+  noticed = "";
   node = element("main", "timeline");
 
   /**
@@ -91,8 +92,11 @@ export class TimelinePage {
     this.search.update();
     this.pathButton.setAttribute("aria-pressed", String(scene.showPath));
     const notice = scene.loader.failure || scene.overview.report.findings[scene.finding ?? -1]?.message;
-    this.notice.hidden = !notice;
-    this.notice.textContent = notice ?? "";
+    if (notice !== this.noticed) {
+      this.noticed = notice;
+      this.notice.hidden = !notice;
+      setChildren(this.notice, ...prose(notice ?? ""));
+    }
 
     scene.width = Math.max(this.dock.node.clientWidth - GUTTER - SCROLLBAR_WIDTH, 100);
     scene.loader.beginFrame(scene.view, scene.width);
