@@ -167,6 +167,9 @@ def test_a_file_too_small_for_its_run_keeps_the_iteration_of_the_finding(browser
         "--kernel-us", 50, "--late-rank", 1, "--late-ms", 400, "--fault-steps", 41)
     browser.open(html(tmp_path / "run", tmp_path))
     assert (tmp_path / "report.html").stat().st_size < 2_000_000
+    tiles = browser.script("return JSON.parse(embedded.textContent).tiles")
+    kept = sum(tile["end"] - tile["start"] for tile in tiles if tile["group"] == 1)
+    assert kept < 0.9 * tiles[0]["end"]
     browser.click(".finding button")
     assert "AllReduce" in browser.hover(*point(browser, "gpu", 0.5, 48))
 
