@@ -61,6 +61,7 @@ struct MpiCompletionRecord {
   std::int64_t bytes = -1;
   std::int32_t peer = -1;
   std::int32_t tag = -1;
+  bool is_ambiguous = false;  ///< A receive that may be paired with the wrong send, or with none.
 };
 
 /// Tail: its name.

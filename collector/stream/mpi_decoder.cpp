@@ -64,6 +64,7 @@ void MpiDecoder::decode(const ring::Record& record, Batch& batch) {
       const auto done = record.as<ring::MpiCompletionRecord>();
       batch.completions.push_back(
           {{done.time}, done.operation, done.call, done.sequence, done.bytes, done.peer, done.tag});
+      ambiguous_receives_ += done.is_ambiguous ? 1 : 0;
       break;
     }
     case ring::MpiCommunicatorRecord::kType: {
@@ -82,6 +83,10 @@ void MpiDecoder::decode(const ring::Record& record, Batch& batch) {
 }
 
 void MpiDecoder::list_open(LocalTime now, Batch& batch) {
+  // Here rather than for each one, since facts are never evicted.
+  if (ambiguous_receives_ > 0) {
+    batch.add_quality("mpi_ambiguous_receives", std::exchange(ambiguous_receives_, 0));
+  }
   std::erase_if(open_calls_, [](const auto& entry) { return entry.second.name.empty(); });
   for (const auto& [thread, call] : open_calls_) {
     if (call.start <= now) {

@@ -20,6 +20,7 @@ class MpiDecoder : public Decoder {
   };
 
   std::unordered_map<ThreadId, OpenCall> open_calls_;
+  std::int64_t ambiguous_receives_ = 0;
 };
 
 }  // namespace dprof::collector

@@ -38,7 +38,8 @@ if __name__ == "__main__":
 
 
 def train(*flags):
-    return [*nccl_ranks(2), WRAP, "-o", "run.dprof", "--report", "false", *flags, built(BIN / "train")]
+    return [*nccl_ranks(2), WRAP, "-o", "run.dprof", "--report", "false", *flags,
+            built(BIN / "train")]
 
 
 def kernels(folder):
@@ -60,7 +61,8 @@ def test_iterations_keep_their_kernels_and_collectives(tmp_path, switches):
             env=nccl_environment())
         result = report(tmp_path / "run.dprof")
         assert result["collectives"]["partial"] == result["collectives"]["unmatched"] == 0
-        counts.append([len(result["iterations"]), result["collectives"]["matched"], *kernels(tmp_path)])
+        matched = result["collectives"]["matched"]
+        counts.append([len(result["iterations"]), matched, *kernels(tmp_path)])
     assert counts[0][0] == 2 and min(counts[0]) > 0
     assert counts[1] == [3 * count for count in counts[0]]
 
@@ -128,4 +130,5 @@ def test_wrappers_inside_torchrun_make_one_run(tmp_path):
 
 def test_the_doctor_finds_the_driver_cupti_and_nvml(tmp_path):
     checks = json.loads(dprof("doctor", "--format", "json", cwd=tmp_path).stdout)["checks"]
-    assert {"driver", "cupti", "gpu_metrics"} <= {each["name"] for each in checks if each["available"]}
+    available = {each["name"] for each in checks if each["available"]}
+    assert {"driver", "cupti", "gpu_metrics"} <= available

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 from harness import TOOLS, WRAP, environment, run
@@ -42,9 +43,13 @@ def job(folder, *command, **options):
                "env": environment(), "start_new_session": True, **options}
     with subprocess.Popen([str(word) for word in command], cwd=folder, text=True,
                           **options) as process:
+        # So that a test that reads its output fails rather than hangs.
+        watchdog = threading.Timer(180, os.killpg, [process.pid, signal.SIGKILL])
+        watchdog.start()
         try:
             yield process
         finally:
+            watchdog.cancel()
             if process.poll() is None:
                 # A launcher needs a moment to take its ranks along.
                 os.killpg(process.pid, signal.SIGTERM)

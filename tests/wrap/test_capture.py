@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import BIN, WRAP, built, dprof, mpirun, report, run, wait_until
+from harness import BIN, WRAP, built, dprof, findings, mpirun, report, run, wait_until
 from wrapped import job, levels, processes, python, ranges, wrap
 
 TEN_STEPS = python("""
@@ -78,7 +78,7 @@ def test_a_trigger_that_never_fires_is_reported(tmp_path):
 
 
 def test_delay_and_duration_bound_the_capture_and_the_job_goes_on(tmp_path):
-    with job(tmp_path, WRAP, "-o", "run.dprof", "-y", "1", "-d", "1",
+    with job(tmp_path, WRAP, "-o", "run.dprof", "-y", "0.5", "-d", "2",
              *python("steps_until('go')\nprint('finished')")) as wrapper:
         wait_until(lambda: [levels(rank) for rank in processes(tmp_path / "run.dprof")] == [
             ["off", "full", "off"]], "the capture to end")
@@ -86,7 +86,7 @@ def test_delay_and_duration_bound_the_capture_and_the_job_goes_on(tmp_path):
         assert wrapper.communicate(timeout=60)[0] == "finished\n"
     rank = only_rank(tmp_path)
     start, opened, closed = (change["time"] for change in rank["captures"])
-    assert opened - start >= 1e9 and closed - start >= 2e9
+    assert opened - start >= 0.5e9 and closed - start >= 2.5e9
     assert all(opened <= row["start"] for row in rank["ranges"]) and steps_of(rank)
 
 
@@ -116,7 +116,7 @@ def test_start_and_stop_open_windows_on_all_ranks(tmp_path):
             await_levels(["off"] + ["full", "off"] * (window + 1))
         result = report(directory)
     assert result["collectives"]["matched"] >= 4
-    assert [finding for finding in result["findings"] if finding["kind"] in ("hang", "mismatch")] == []
+    assert findings(result, "hang") == findings(result, "mismatch") == []
 
 
 def test_sample_mode_opens_its_periodic_windows_on_all_ranks_together(tmp_path):
@@ -143,9 +143,10 @@ def test_sample_mode_opens_its_periodic_windows_on_all_ranks_together(tmp_path):
 
 def test_sample_mode_opens_a_window_after_a_slow_step(tmp_path):
     code = "for step in range(30): work(f'step {step}', 0.01)\nsteps_until('go', 0.3)"
+    directory = tmp_path / "run.dprof"
     with job(tmp_path, WRAP, "-o", "run.dprof", "--mode", "sample", "--detail-every", "1000",
              *python(code)):
-        wait_until(lambda: any("full" in levels(rank) for rank in processes(tmp_path / "run.dprof")),
+        wait_until(lambda: any("full" in each for each in map(levels, processes(directory))),
                    "a window")
 
 

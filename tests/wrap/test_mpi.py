@@ -1,7 +1,6 @@
 """What the preloaded MPI library records of real MPI programs."""
 
 import os
-import shutil
 import sys
 from collections import Counter
 from pathlib import Path
@@ -19,8 +18,8 @@ def ranks(request, tmp_path_factory):
     if request.param == "linked":
         program = [built(TOOLS / "mpi-patterns")]
     elif request.param == "loaded by Python":
-        program = [sys.executable, "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1]).run_patterns()",
-                   built(TOOLS / "libmpi_patterns.so")]
+        code = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).run_patterns()"
+        program = [sys.executable, "-c", code, built(TOOLS / "libmpi_patterns.so")]
     else:
         if "DPROF_MPICH" not in os.environ:
             pytest.skip("DPROF_MPICH does not name the prefix of an MPICH")
@@ -108,19 +107,20 @@ def test_polling_does_not_flood_the_run(ranks):
     assert polls and sum(call["end"] - call["start"] < 100_000 for call in polls) <= 1
 
 
-@pytest.mark.parametrize("module, request_type", [("mpi", "integer"), ("mpi_f08", "type(MPI_Request)")])
-def test_fortran_calls_are_recorded_once(tmp_path, module, request_type):
+@pytest.mark.parametrize("module, handle", [("mpi", "integer"), ("mpi_f08", "type(MPI_Request)")])
+def test_fortran_calls_are_recorded_once(tmp_path, module, handle):
     (tmp_path / "sum.f90").write_text(f"""
         use {module}
         integer :: error, total = 1
-        {request_type} :: request
+        {handle} :: request
         call MPI_Init(error)
-        call MPI_Iallreduce(MPI_IN_PLACE, total, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, request, error)
+        call MPI_Iallreduce(MPI_IN_PLACE, total, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, &
+                            request, error)
         call MPI_Wait(request, MPI_STATUS_IGNORE, error)
         call MPI_Finalize(error)
         if (total /= 2) stop 1
         end""")
-    if not shutil.which("mpifort") or run("mpifort", "sum.f90", cwd=tmp_path, status=None).returncode:
+    if run("sh", "-c", "mpifort sum.f90", cwd=tmp_path, status=None).returncode != 0:
         pytest.skip("there is no Fortran compiler for MPI")
     run(*mpirun(2), WRAP, "--report", "false", "./a.out", cwd=tmp_path)
     for rank in processes(tmp_path / "a.out.dprof"):

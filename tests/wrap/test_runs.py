@@ -1,13 +1,15 @@
 """Where a run goes, who its ranks are under each launcher, and how it ends."""
 
 import os
+import re
+import shlex
 import signal
 import socket
 import sys
 
 import pytest
 
-from harness import BIN, WRAP, built, environment, mpirun, report, run, wait_until
+from harness import BIN, DPROF, WRAP, built, environment, mpirun, report, run, wait_until
 from wrapped import PRELUDE, job, living_in, processes, python, ranges, wrap
 
 # Starts its workers as torchrun does, collects garbage as any Python may, and records nothing.
@@ -70,7 +72,6 @@ def test_a_folder_that_is_no_run_is_never_replaced(tmp_path):
 
 
 def test_rank_zero_expands_the_patterns_for_all_ranks(tmp_path):
-    (tmp_path / "out").mkdir()
     run(*mpirun(2), WRAP, "--report=false", "-o", "out/r%q{OMPI_COMM_WORLD_RANK}/%h-%p-%n-%%",
         *python("work('a')"), cwd=tmp_path)
     [directory] = (tmp_path / "out").glob("r*/*")
@@ -117,12 +118,12 @@ def test_wrappers_around_two_torchrun_nodes_make_one_run(tmp_path):
     commands = [[WRAP, "-o", "run.dprof", "--report", "false", *torchrun(tmp_path, 2, node),
                  *python("steps_until('go')")] for node in range(2)]
     # Several nodes make the aggregator listen on every address, so they get a network of their own.
-    if run("unshare", "--net", "true", status=None).returncode != 0:
-        pytest.skip("making a network namespace is not permitted")
-    both = "import subprocess as s, sys; [p.wait() for p in [s.Popen(c) for c in eval(sys.argv[1])]]"
-    with job(tmp_path, "unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-",
-             sys.executable, "-c", both, [list(map(str, words)) for words in commands],
-             env=environment(PATH=os.environ["PATH"] + ":/usr/sbin:/sbin")) as nodes:
+    env = environment(PATH=os.environ["PATH"] + ":/usr/sbin:/sbin")
+    if run("unshare", "--net", "ip", "link", status=None, env=env).returncode != 0:
+        pytest.skip("a network namespace needs iproute2 and root")
+    first, second = (shlex.join(map(str, words)) for words in commands)
+    script = f"ip link set lo up; {second} & {first}; wait $!"
+    with job(tmp_path, "unshare", "--net", "sh", "-ec", script, env=env) as nodes:
         wait_until(lambda: len(processes(tmp_path / "run.dprof")) == 4, "all four workers")
         (tmp_path / "go").touch()
         assert nodes.wait(60) == 0
@@ -165,8 +166,11 @@ def test_a_stuck_job_that_is_torn_down_names_its_ranks_as_cut_off(tmp_path, numb
     with job(tmp_path, *mpirun(2), WRAP, "--hang-timeout", "0.5", built(BIN / "train-mpi"),
              "--steps", 9, "--stuck-rank", 1, "--stuck-at", 3,
              env=environment(OMPI_MCA_odls_base_sigkill_timeout=0)) as launcher:
-        notice = next(line for line in launcher.stderr if "hang" in line.lower())
-        assert notice.startswith("dprof-wrap: ") and "rank 1" in notice.lower()
+        wait_until(lambda: sum("step 2" in ranges(rank) for rank in processes(directory)) == 2,
+                   "the steps before the hang")
+        lines = map(str.lower, launcher.stderr)
+        assert next(line for line in lines if "hang" in line and "rank 1" in line).startswith(
+            "dprof-wrap: ")
         for rank in processes(directory):
             os.killpg(os.getpgid(rank["pid"]), number)
         launcher.wait(60)
@@ -196,6 +200,16 @@ def test_an_aggregator_that_is_killed_is_started_again(tmp_path):
     steps = ranges(processes(tmp_path / "run.dprof")[0])
     assert steps == [f"step {step}" for step in range(len(steps))]
     assert (tmp_path / "run.dprof" / "report.txt").exists()
+
+
+def test_a_standalone_aggregator_takes_the_run_and_the_report_is_still_printed(tmp_path):
+    with job(tmp_path, DPROF, "serve", "--listen", "127.0.0.1:0", "--key-file", "key", "-o",
+             "runs") as server:
+        address = re.search(r"127\.0\.0\.1:\d+", server.stderr.readline())[0]
+        done = run(WRAP, "--aggregator", address, "--key-file", "key", "-o", "named.dprof",
+                   *python("work('a')"), cwd=tmp_path)
+    assert runs_in(tmp_path) == ["runs"] and "dprof view runs/named.dprof" in done.stderr
+    assert [ranges(rank) for rank in processes(tmp_path / "runs/named.dprof")] == [["a"]]
 
 
 def test_without_an_aggregator_chunks_stay_on_disk_and_one_line_says_so(tmp_path):

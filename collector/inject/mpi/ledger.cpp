@@ -150,13 +150,11 @@ ring::MpiCompletionRecord Ledger::complete(const Operation& operation,
   completion.bytes = envelope ? envelope->bytes : -1;
   if (started.sequence == kAny && (actual.first == kAny || actual.second == kAny)) {
     numbering.cancel(started.id, posted, kAny);
-    dprof_count("mpi_ambiguous_receives", 1, "");
+    completion.is_ambiguous = true;
   } else if (started.sequence == kAny) {
     const Numbering::Resolved resolved = numbering.resolve(started.id, posted, actual);
     completion.sequence = resolved.sequence;
-    if (resolved.is_out_of_order && operation.is_recorded) {
-      dprof_count("mpi_ambiguous_receives", 1, "");
-    }
+    completion.is_ambiguous = resolved.is_out_of_order || resolved.sequence == kAny;
   }
   return completion;
 }
@@ -165,6 +163,8 @@ void Ledger::hold(Word request, Operation operation) {
   const std::lock_guard lock(mutex_);
   if (held_.size() < kMostHeld) {
     held_.emplace(request, std::move(operation));
+  } else if (!std::exchange(has_overflowed_, true)) {
+    dprof_count("mpi_request_overflows", 1, "");
   }
 }
 

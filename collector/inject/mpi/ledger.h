@@ -72,6 +72,7 @@ class Ledger {
   std::multimap<Word, Operation> held_;
   std::unordered_map<Word, Operation> persistent_;
   std::uint64_t operations_ = 0;
+  bool has_overflowed_ = false;
 };
 
 }  // namespace dprof::inject::mpi
