@@ -69,7 +69,10 @@ MergeResult merge_runs(const fs::path& run, const std::vector<fs::path>& parts) 
   check_merge_paths(run, parts);
   std::vector<fs::path> all = parts;
   all.push_back(run);
-  write_manifest(run, common_manifest(all));
+  const Manifest manifest = common_manifest(all);
+  if (!is_run_directory(run)) {
+    write_manifest(run, manifest);
+  }
 
   std::set<std::pair<ProcessId, std::uint64_t>> present;
   for (const fs::path& segment : list_segments(run)) {

@@ -12,7 +12,7 @@ namespace {
 // A killed job keeps its probes to within this. Chunks have an overhead, so a run whose probes have
 // thinned out writes them less often.
 constexpr Nanos kEarlyChunkInterval = 400 * kMillisecond;
-constexpr Nanos kLateChunkInterval = 5 * kSecond;
+constexpr Nanos kLateChunkInterval = kSecond;
 constexpr Nanos kEarlyPeriod = 120 * kSecond;
 
 }  // namespace

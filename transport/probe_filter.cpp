@@ -8,7 +8,7 @@ namespace {
 
 // Between probes this far apart, a sudden change of 200 ppm puts the fit out by 2 µs.
 constexpr Nanos kFilterRound = 40 * kMillisecond;
-// Two minutes' worth. From then on a host's probes take some 2 MB a day.
+// Two minutes' worth, which covers most runs that are recorded in full.
 constexpr std::size_t kDenseProbes = 3000;
 constexpr Nanos kSparseInterval = kSecond;
 constexpr double kTrendToleranceNs = 2000;

@@ -19,7 +19,7 @@ namespace {
 constexpr Nanos kProbeInterval = 40 * kMillisecond;
 constexpr int kProbesPerBurst = 3;
 // A clock needs no aligning with itself; these probes only measure the path.
-constexpr Nanos kSameClockInterval = kSecond;
+constexpr Nanos kSameClockInterval = 5 * kSecond;
 // Longer than a full send queue delays a datagram.
 constexpr Nanos kExchangePatience = kSecond;
 

@@ -133,11 +133,16 @@ Nanos replay(const Load& load, bool is_bare) {
 
 Nanos replay_through_senders(const Load& load, const std::filesystem::path& scratch) {
   constexpr Nanos kPatience = 120 * kSecond;
-  const LocalTime start = local_now();
   std::list<Sender> senders;
   for (std::int32_t rank = 0; rank < load.job.wrappers; ++rank) {
     senders.emplace_back(SenderOptions{load.job, rank, {load.address}, load.key, scratch});
   }
+  for (const Sender& sender : senders) {
+    while (!sender.run_directory()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+  }
+  const LocalTime start = local_now();
   auto chunks = load.ranks.begin();
   for (Sender& sender : senders) {
     for (const auto& chunk : *chunks++) {

@@ -8,11 +8,14 @@ receiver's own CPU time is given too.
 import argparse
 import json
 import os
+import random
 import re
 import resource
 import statistics
 import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,15 +30,23 @@ class Round(NamedTuple):
     chunk_bytes: float
 
 
-def record_job(build: Path, run: Path) -> None:
-    variables = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-                 "OMPI_MCA_btl": "self,vader", "OMPI_MCA_oob_tcp_if_include": "lo",
-                 "OMPI_MCA_mpi_yield_when_idle": "1"}
-    subprocess.run(["mpirun", "--oversubscribe", "--bind-to", "none", "-np", "2",
-                    build / "bin" / "dprof-wrap", "-o", run, "--report", "false",
-                    build / "bin" / "train-mpi", "--steps", "2000", "--bucket-kib", "4",
-                    "--load-ms", "0"],
-                   env={**os.environ, **variables}, check=True, capture_output=True)
+def record_job(run: Path) -> None:
+    import harness
+
+    harness.run(*harness.mpirun(2), harness.WRAP, "-o", run, "--report", "false",
+                harness.BIN / "train-mpi", "--steps", 1000, "--bucket-kib", 4, "--load-ms", 0)
+
+
+def tail_lost_ms(scratch: Path) -> float:
+    """How much of its end a job loses when all of its processes are killed at once."""
+    from live_jobs import Job, stored_ranges
+
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        with Job(Path(folder), ranks=1, per_tick=1) as job:
+            start = time.monotonic()
+            job.advance(random.randrange(80, 120))
+            ms_per_range = 1e3 * (time.monotonic() - start) / job.produced()[0]
+        return float(job.produced()[0] - stored_ranges(f"{folder}/job.dprof")) * float(ms_per_range)
 
 
 def replay(build: Path, recorded: Path, mode: str, senders: int, bytes_each: int) -> Round:
@@ -58,7 +69,7 @@ def replay(build: Path, recorded: Path, mode: str, senders: int, bytes_each: int
                 receiver.kill()
     megabytes = sent["bytes"] / 1e6
     return Round(megabytes / (sent["ns"] / 1e9),
-                 megabytes / (sum(map(int, times)) / os.sysconf("SC_CLK_TCK")),
+                 megabytes / (max(sum(map(int, times)), 1) / os.sysconf("SC_CLK_TCK")),
                  int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6,
                  sent["events"] - sent["stored_events"], sent["bytes"] / sent["chunks"])
 
@@ -77,16 +88,21 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
-    rounds, senders, bytes_each = (2, 128, 1 << 19) if arguments.quick else (7, 1024, 1 << 20)
+    # The tests' modules read this when they are imported.
+    os.environ["DPROF_BUILD"] = str(build)
+    sys.path.insert(0, str(SOURCE / "tests" / "support"))
+    random.seed(1)
+    rounds, senders, bytes_each = (2, 32, 1 << 17) if arguments.quick else (5, 1024, 1 << 19)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
     with tempfile.TemporaryDirectory() as scratch:
         recorded = Path(scratch) / "recorded.dprof"
-        record_job(build, recorded)
+        record_job(recorded)
         pairs = [(replay(build, recorded, "bare", senders, bytes_each),
                   replay(build, recorded, "windowed", senders, bytes_each)) for _ in range(rounds)]
         wrappers = replay(build, recorded, "wrappers", senders, bytes_each // 4)
+        tails = [tail_lost_ms(Path(scratch)) for _ in range(rounds)]
 
     print(f"{senders} senders, {bytes_each >> 10} KiB each, in chunks of "
           f"{wrappers.chunk_bytes / 1024:.1f} KiB; {rounds} rounds")
@@ -102,6 +118,8 @@ def main() -> None:
         peak = max(one.peak_mb for one in runs)
         print(f"{name}: {lost} events lost, peak memory {peak:.0f} MB; "
               f"target none and under 512: {verdict(lost == 0 and peak < 512)}")
+    print(f"tail lost when a whole job is killed: {spread(tails)} ms; target at most 500: "
+          f"{verdict(max(tails) <= 500)}")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import os
 import re
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -45,17 +46,15 @@ def size_of(run: Path) -> int:
 
 def soak(build: Path, run: Path, minutes: float, limit: int) -> tuple[dict[str, list[float]], int]:
     """Each role's memory over time, and the run's largest size."""
-    variables = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-                 "OMPI_MCA_btl": "self,vader", "OMPI_MCA_oob_tcp_if_include": "lo",
-                 "OMPI_MCA_mpi_yield_when_idle": "1", "SOAK_RUN": str(run)}
+    from harness import environment, mpirun
+
     memory: dict[str, list[float]] = defaultdict(list)
     largest = 0
     with subprocess.Popen(
-            ["mpirun", "--oversubscribe", "--bind-to", "none", "-np", "4",
-             build / "bin" / "dprof-wrap", "-o", run, "--max-size", str(limit),
+            [*mpirun(4), build / "bin" / "dprof-wrap", "-o", run, "--max-size", str(limit),
              build / "bin" / "train-mpi", "--steps", "999999999", "--bucket-kib", "4",
              "--layers", "8", "--load-ms", "100"],
-            env={**os.environ, **variables}, stdin=subprocess.DEVNULL) as job:
+            env=environment(SOAK_RUN=run), stdin=subprocess.DEVNULL) as job:
         try:
             end = time.monotonic() + 60 * minutes
             while time.monotonic() < end:
@@ -79,6 +78,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="half a minute")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
+    sys.path.insert(0, str(SOURCE / "tests" / "support"))
     minutes = 0.5 if arguments.quick else arguments.minutes
     limit = arguments.max_size_mib << 20
 

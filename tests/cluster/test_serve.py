@@ -9,7 +9,7 @@ import pytest
 
 from cluster import Cluster
 from harness import dprof, environment, wait_until
-from live_jobs import Job, Serve, inspect, stored_ranges
+from live_jobs import Job, Serve, inspect, process_file, stored_ranges
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +66,7 @@ def test_keys_and_the_environment_stay_out_of_runs_and_command_lines(tmp_path):
         key, addresses = rendezvous.read_text().splitlines()[:2]
         assert addresses.startswith("127.0.0.1:") and "," not in addresses
         for pid in job.processes():
-            assert key not in Path(f"/proc/{pid}/cmdline").read_text()
+            assert key.encode() not in process_file(pid, "cmdline")
         job.finish()
     dprof("export", "job.dprof", "-o", "job.dprof/unpacked.sqlite")
     for file in Path("job.dprof").iterdir():

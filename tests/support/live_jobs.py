@@ -19,16 +19,18 @@ def stored_ranges(*directories):
     return sum(rank["ranges"] for rank in inspect(*directories)["ranks"])
 
 
+def process_file(pid, name):
+    """The file of that name in /proc, or nothing if the process has gone."""
+    try:
+        return Path(f"/proc/{pid}/{name}").read_bytes()
+    except OSError:
+        return b""
+
+
 def processes_with(variable):
     """The ids of the processes whose environment has `variable`, as NAME=VALUE."""
-    found = []
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        try:
-            if variable.encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
-                found.append(int(pid))
-        except OSError:
-            pass
-    return found
+    return [int(pid) for pid in filter(str.isdigit, os.listdir("/proc"))
+            if variable.encode() in process_file(pid, "environ").split(b"\0")]
 
 
 class Serve:
@@ -117,7 +119,7 @@ class Job:
         """The id of its embedded aggregator."""
         def find():
             return [pid for pid in self.processes()
-                    if Path(f"/proc/{pid}/comm").read_text().startswith("dprof-aggr")]
+                    if process_file(pid, "comm").startswith(b"dprof-aggr")]
         return wait_until(find, "the aggregator")[0]
 
     def errors(self):
