@@ -182,8 +182,26 @@ void add_hull_knots(Knots& knots, std::span<const OffsetSample> slow, double qui
   }
 }
 
-/// Carries the fit past its probes: at first with the drift of the nearest second, and then with
-/// that of the nearest minute, which is less noisy.
+/// The drift at one end of a fit, measured inwards over `baseline`, which is negative at the last
+/// knot. If the drift changed in that time, it is measured over less.
+double drift_at_end(const ClockFit& fit, const ClockFit::Knot& end, Nanos baseline) {
+  constexpr Nanos kShortestBaseline = 250 * kMillisecond;
+  const auto drift_over = [&](Nanos length) {
+    return drift_between(end, {end.at + length, fit.offset_at(end.at + length)});
+  };
+  Nanos steady = std::clamp(baseline, -kShortestBaseline, kShortestBaseline);
+  while (steady != baseline) {
+    const Nanos longer = std::abs(2 * steady) < std::abs(baseline) ? 2 * steady : baseline;
+    if (std::abs((drift_over(longer) - drift_over(steady)) * static_cast<double>(steady)) >
+        kQuickToleranceNs) {
+      break;
+    }
+    steady = longer;
+  }
+  return drift_over(steady);
+}
+
+/// Carries the fit past its probes, by a knot at each end that sets the drift from there on.
 void extend_past_probes(Knots& knots) {
   const ClockFit inner(Method::kProbes, knots, std::nullopt);
   const ClockFit::Knot first = knots.front();
@@ -191,18 +209,13 @@ void extend_past_probes(Knots& knots) {
   if (first.at == last.at) {
     return;
   }
-  for (const Nanos reach : {kSecond, 60 * kSecond}) {
-    const Nanos baseline = std::min(reach, last.at - first.at);
-    const auto beyond = [&](const ClockFit::Knot& end, const ClockFit::Knot& from, int direction) {
-      const LocalTime inside = end.at - direction * baseline;
-      const double drift = drift_between({inside, inner.offset_at(inside)}, end);
-      const Nanos step = direction * reach;
-      return ClockFit::Knot{from.at + step,
-                            from.offset_ns + std::llround(drift * static_cast<double>(step))};
-    };
-    knots.insert(knots.begin(), beyond(first, knots.front(), -1));
-    knots.push_back(beyond(last, knots.back(), 1));
-  }
+  const auto beyond = [&](const ClockFit::Knot& end, Nanos baseline, Nanos step) {
+    const double drift = drift_at_end(inner, end, baseline);
+    return ClockFit::Knot{end.at + step,
+                          end.offset_ns + std::llround(drift * static_cast<double>(step))};
+  };
+  knots.insert(knots.begin(), beyond(first, last.at - first.at, -kSecond));
+  knots.push_back(beyond(last, first.at - last.at, kSecond));
 }
 
 }  // namespace

@@ -61,7 +61,8 @@ def show_straggler(scratch: Path) -> None:
         run(*cluster.mpirun(scratch), WRAP, BIN / "train-mpi", "--steps", steps,
             "--bucket-kib", 16, "--late-rank", 1, "--late-ms", 2)
     found = findings(report(scratch / "train-mpi.dprof"), "straggler")
-    seen = f"ranks {found[0]['ranks']}, {found[0]['gain_ns'] / steps / 1e6:.2f} ms" if found else "none"
+    seen = "; ".join(f"ranks {one['ranks']}, {one['gain_ns'] / steps / 1e6:.2f} ms a step"
+                     for one in found) or "none"
     is_met = bool(found) and found[0]["ranks"] == [1]
     print(f"rank 1 late by 2 ms a step, 3 days off: found {seen}: {'met' if is_met else 'MISSED'}")
 

@@ -80,7 +80,9 @@ def test_a_paused_aggregator_holds_nobody_up(tmp_path):
 def test_a_killed_embedded_aggregator_is_replaced(tmp_path):
     with Job(tmp_path) as job:
         await_storage("job.dprof", job)
-        os.kill(job.aggregator(), signal.SIGKILL)
+        killed = job.aggregator()
+        os.kill(killed, signal.SIGKILL)
+        wait_until(lambda: job.aggregator() != killed, "another aggregator")
         job.advance(50)
         assert_whole("job.dprof", job.finish())
     assert not list(tmp_path.glob(".dprof*"))

@@ -21,7 +21,8 @@ def test_two_jobs_started_together_in_one_folder_do_not_mix(tmp_path):
     with Job(tmp_path, per_tick=3) as first, Job(tmp_path, per_tick=7) as second:
         first.finish()
         second.finish()
-    stored = [[rank["ranges"] for rank in inspect(run)["ranks"]] for run in tmp_path.glob("*.dprof")]
+    stored = [[rank["ranges"] for rank in inspect(run)["ranks"]]
+              for run in tmp_path.glob("*.dprof")]
     assert sorted(stored) == sorted([first.produced(), second.produced()])
 
 

@@ -10,7 +10,8 @@ from harness import TOOLS
 
 MILLISECOND = 10**6
 SECOND = 10**9
-OFFSETS_NS = [7 * SECOND, 7 * SECOND + 5 * MILLISECOND, 3600 * SECOND + 123_456, 3 * 86_400 * SECOND]
+OFFSETS_NS = [7 * SECOND, 7 * SECOND + 5 * MILLISECOND, 3600 * SECOND + 123_456,
+              3 * 86_400 * SECOND]
 
 SINK = """
 import socket, sys

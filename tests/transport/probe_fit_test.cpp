@@ -120,6 +120,15 @@ TEST_F(ProbeFit, FollowsADriftThatReversesAfterProbesHaveThinnedOut) {
   EXPECT_LE(worst_error(drifting, base_), 10 * kMicrosecond);
 }
 
+TEST_F(ProbeFit, ReachesBackBeforeTheFirstProbeWithTheDriftOfThatTime) {
+  const SimulatedClock drifting{"drifting", kSecond, 100, -100, 1200 * kMillisecond};
+  probe(drifting, base_, {.jitter_ns = 500, .silent = {0, 500 * kMillisecond}});
+  // A probe of itself, which aligns nothing, makes the clock's span begin at the start.
+  Batch& facts = run_.processes[0].facts;
+  facts.probes.push_back({{kSecond}, {kSecond}, facts.strings.intern("drifting")});
+  EXPECT_LE(worst_error(drifting, base_), 5 * kMicrosecond);
+}
+
 TEST_F(ProbeFit, TrustsTheCalmDirectionWhileTheOtherQueues) {
   const SimulatedClock busy{"busy", kSecond, 30, 30};
   probe(busy, base_, {.queueing = {kSecond, 9 * kSecond}});
