@@ -31,16 +31,45 @@ bool run_dprof(std::vector<std::string> words) {
   return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
 }
 
-/// A report of part of the job is shown, but not saved as if it were the whole.
-bool show_report(const WrapOptions& options, const fs::path& run, bool is_whole) {
-  std::vector<std::string> words{"report", run};
-  if (is_whole) {
-    words.insert(words.end(), {"--save", run / "report.txt"});
-  }
+/// The options of the recording that `dprof report` needs too.
+std::vector<std::string> report_flags(const WrapOptions& options) {
+  std::vector<std::string> words;
   for (const char* name : {"iteration", "hang-timeout"}) {
     if (options.job_settings.contains(name)) {
       words.push_back(fmt::format("--{}={}", name, options.job_settings.at(name)));
     }
+  }
+  return words;
+}
+
+std::string shell_word(const std::string& text) {
+  const bool is_plain = std::ranges::all_of(text, [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("._-/+,:@%=").find(c) != std::string::npos;
+  });
+  if (is_plain) {
+    return text;
+  }
+  std::string quoted = "'";
+  for (const char c : text) {
+    quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  }
+  return quoted + "'";
+}
+
+std::string report_command_line(const WrapOptions& options, const fs::path& run) {
+  std::string line = "dprof report ";
+  for (const std::string& flag : report_flags(options)) {
+    line += shell_word(flag) + " ";
+  }
+  return line + shell_path(run);
+}
+
+/// A report of part of the job is shown, but not saved as if it were the whole.
+bool show_report(const WrapOptions& options, const fs::path& run, bool is_whole) {
+  std::vector<std::string> words = report_flags(options);
+  words.insert(words.begin(), {"report", run});
+  if (is_whole) {
+    words.insert(words.end(), {"--save", run / "report.txt"});
   }
   return run_dprof(words);
 }
@@ -62,7 +91,7 @@ void show_results(const WrapOptions& options, const fs::path& run, bool is_whole
     run_dprof({"stats", run});
   }
   say(was_shown ? fmt::format("the run is in {0}; explore it with: dprof view {0}", shell_path(run))
-                : fmt::format("for the report, run: dprof report {}", shell_path(run)));
+                : "for the report, run: " + report_command_line(options, run));
 }
 
 }  // namespace
@@ -90,7 +119,7 @@ void conclude(const WrapOptions& options, const Membership& membership, const Af
   if (run.empty() || !(membership.leads() || (crashed && !outcome.interrupted))) {
     return;
   }
-  const std::string command = "dprof report " + shell_path(run);
+  const std::string command = report_command_line(options, run);
   const bool is_idle = !aftermath.had_work && !options.records_cpu();
   if (is_idle && !crashed) {
     say(fmt::format("no CUDA, NCCL, MPI or NVTX call of {} was captured{}", options.program,
@@ -123,17 +152,7 @@ std::string shell_path(const fs::path& path) {
   if (text.starts_with('-')) {
     text.insert(0, "./");
   }
-  const bool is_plain = std::ranges::all_of(text, [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("._-/+,:@%=").find(c) != std::string::npos;
-  });
-  if (is_plain) {
-    return text;
-  }
-  std::string quoted = "'";
-  for (const char c : text) {
-    quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  }
-  return quoted + "'";
+  return shell_word(text);
 }
 
 }  // namespace dprof::launch

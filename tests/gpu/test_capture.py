@@ -108,7 +108,8 @@ def test_a_rank_that_is_stuck_before_nccl_is_named_live(tmp_path):
         assert "rank 1" in next(line for line in launcher.stderr if "hang" in line.lower()).lower()
         launcher.send_signal(signal.SIGTERM)
         launcher.wait(60)
-    assert [hang["ranks"] for hang in findings(report(tmp_path / "run.dprof"), "hang")] == [[1]]
+    result = report(tmp_path / "run.dprof", "--hang-timeout", "1")
+    assert [hang["ranks"] for hang in findings(result, "hang")] == [[1]]
 
 
 def test_spawned_workers_become_the_ranks_of_their_communicator(tmp_path):

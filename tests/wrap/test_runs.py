@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from harness import BIN, DPROF, WRAP, built, environment, mpirun, report, run, wait_until
+from harness import BIN, DPROF, WRAP, built, environment, findings, mpirun, report, run, wait_until
 from wrapped import PRELUDE, job, living_in, processes, python, ranges, wrap
 
 # Starts its workers as torchrun does, collects garbage as any Python may, and records nothing.
@@ -174,16 +174,19 @@ def test_a_stuck_job_that_is_torn_down_names_its_ranks_as_cut_off(tmp_path, numb
         for rank in processes(directory):
             os.killpg(os.getpgid(rank["pid"]), number)
         launcher.wait(60)
-    assert [row["complete"] for row in report(directory)["ranks"]] == [False, False]
+    result = report(directory, "--hang-timeout", "0.5")
+    assert [row["complete"] for row in result["ranks"]] == [False, False]
+    assert [hang["ranks"] for hang in findings(result, "hang")] == [[1]]
     assert all("step 2" in ranges(rank) for rank in processes(directory))
 
 
 def test_after_a_signal_the_command_for_the_report_is_printed(tmp_path):
-    with job(tmp_path, WRAP, "-o", "run.dprof", *python("steps_until('never')")) as wrapper:
+    with job(tmp_path, WRAP, "-o", "run.dprof", "--hang-timeout", "90",
+             *python("steps_until('never')")) as wrapper:
         assert "recording into run.dprof" in wrapper.stderr.readline()
         wrapper.terminate()
         assert wrapper.wait(60) == -signal.SIGTERM
-        assert wrapper.stderr.read().endswith("run: dprof report run.dprof\n")
+        assert wrapper.stderr.read().endswith("run: dprof report --hang-timeout=90 run.dprof\n")
 
 
 def test_an_aggregator_that_is_killed_is_started_again(tmp_path):
