@@ -121,12 +121,15 @@ class LateThread {
     const bool has_states = !own_.running.empty();
     const Nanos running_ns =
         has_states || !hot ? while_late(own_.running) : hot->all_samples * hot->period_ns;
-    Nanos computing_ns = running_ns;
-    double unusual = 0;
+    std::optional<double> unusual;
     if (hot && !peer_.samples.empty()) {
       unusual = static_cast<double>(hot->samples) / static_cast<double>(hot->all_samples);
-      computing_ns = static_cast<Nanos>(unusual * static_cast<double>(running_ns + descheduled_ns));
+    } else if (running_ns > 0 && !peer_.running.empty()) {
+      const Nanos more_ns = total_length(own_.running) - total_length(peer_.running);
+      unusual = std::clamp(static_cast<double>(more_ns) / running_ns, 0.0, 1.0);
     }
+    const Nanos computing_ns =
+        unusual ? static_cast<Nanos>(*unusual * (running_ns + descheduled_ns)) : running_ns;
     std::string place;
     for (const std::string& function : hot ? hot->functions : std::vector<std::string>()) {
       place += fmt::format(", {} `{}`", place.empty() ? "in" : "called from", printable(function));
@@ -136,7 +139,7 @@ class LateThread {
          {"computing", sentence("computing", computing_ns, place),
           hot ? "Make that code faster, spread it evenly over the ranks, or move it off the step."
               : "Run with --sample process-tree to see in which function."}},
-        {kDescheduledWeight * (1 - unusual) * static_cast<double>(descheduled_ns),
+        {kDescheduledWeight * (1 - unusual.value_or(0)) * static_cast<double>(descheduled_ns),
          {"descheduled",
           sentence("descheduled, ready to run but without a core,", descheduled_ns, ""),
           "Give the rank cores of its own: check the launcher's binding, OMP_NUM_THREADS, the "

@@ -7,6 +7,37 @@
 
 namespace dprof::analysis {
 
+namespace {
+
+bool waits_for_gpu(const CudaCall& call) {
+  return call.kind == CudaCallKind::kEventSync || call.kind == CudaCallKind::kStreamSync ||
+         call.kind == CudaCallKind::kDeviceSync || call.kind == CudaCallKind::kBlockingCopy;
+}
+
+/// Gives each moment to the first activity that claims it.
+void separate_activities(ThreadRecord& record, std::map<ThreadActivity, Stretches>& states,
+                         const Stretches& waiting) {
+  Stretches taken = waiting;
+  const auto claim = [&](Stretches& own, const Stretches& more) {
+    own.insert(own.end(), more.begin(), more.end());
+    own = without(united(std::move(own)), taken);
+    taken.insert(taken.end(), own.begin(), own.end());
+    taken = united(std::move(taken));
+  };
+  claim(record.collecting, {});
+  claim(record.stopped, states[ThreadActivity::kStopped]);
+  claim(record.in_io, states[ThreadActivity::kInIo]);
+  claim(record.sleeping, states[ThreadActivity::kSleeping]);
+  claim(record.descheduled, states[ThreadActivity::kDescheduled]);
+  claim(record.running, states[ThreadActivity::kRunning]);
+  std::erase_if(record.samples, [&](const ThreadRecord::Sample& sample) {
+    return covers(waiting, sample.time) || covers(record.collecting, sample.time) ||
+           covers(record.in_io, sample.time);
+  });
+}
+
+}  // namespace
+
 bool is_io_call(std::string_view name) {
   constexpr std::array<std::string_view, 8> kParts{"read", "write", "open",  "sync",
                                                    "stat", "close", "fgets", "lock"};
@@ -37,7 +68,10 @@ ThreadRecord read_thread_record(const Process& process, const clocksync::ClockFi
   };
   ThreadRecord record;
   std::map<ThreadActivity, Stretches> states;
-  WindowReader reader(process, {Table::kRanges, Table::kStackSamples, Table::kThreadStates},
+  std::vector<AlignedInterval> waiting;
+  WindowReader reader(process,
+                      {Table::kRanges, Table::kStackSamples, Table::kThreadStates, Table::kMpiCalls,
+                       Table::kCudaCalls},
                       clock.to_local(within));
   while (const Batch* window = reader.next()) {
     for (const Range& range : window->ranges) {
@@ -48,6 +82,16 @@ ThreadRecord read_thread_record(const Process& process, const clocksync::ClockFi
         const std::string& name = window->strings[range.name];
         extend(record.os_calls[name], clipped(range));
         extend(is_io_call(name) ? record.in_io : record.sleeping, clipped(range));
+      }
+    }
+    for (const MpiCall& call : window->mpi_calls) {
+      if (call.thread == thread) {
+        waiting.push_back(clipped(call));
+      }
+    }
+    for (const CudaCall& call : window->cuda_calls) {
+      if (call.thread == thread && waits_for_gpu(call)) {
+        waiting.push_back(clipped(call));
       }
     }
     for (const ThreadState& state : window->thread_states) {
@@ -62,21 +106,7 @@ ThreadRecord read_thread_record(const Process& process, const clocksync::ClockFi
       }
     }
   }
-  Stretches taken = record.collecting;
-  const auto claim = [&](Stretches& own, ThreadActivity activity) {
-    own.insert(own.end(), states[activity].begin(), states[activity].end());
-    own = without(united(std::move(own)), taken);
-    taken.insert(taken.end(), own.begin(), own.end());
-    taken = united(std::move(taken));
-  };
-  claim(record.stopped, ThreadActivity::kStopped);
-  claim(record.in_io, ThreadActivity::kInIo);
-  claim(record.sleeping, ThreadActivity::kSleeping);
-  claim(record.descheduled, ThreadActivity::kDescheduled);
-  claim(record.running, ThreadActivity::kRunning);
-  std::erase_if(record.samples, [&](const ThreadRecord::Sample& sample) {
-    return covers(record.collecting, sample.time) || covers(record.in_io, sample.time);
-  });
+  separate_activities(record, states, united(std::move(waiting)));
   return record;
 }
 

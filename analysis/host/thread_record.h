@@ -19,8 +19,8 @@ struct ThreadRecord {
     StringId stack;
   };
 
-  /// No moment is in two of these. Collections come first, then calls of the C library, and the
-  /// scheduler's states have the rest.
+  /// No moment is in two of these, or in a call that waits for other ranks or the GPU. Collections
+  /// come first, then calls of the C library, and the scheduler's states have the rest.
   Stretches collecting;
   Stretches in_io;
   Stretches stopped;
@@ -29,7 +29,7 @@ struct ThreadRecord {
   Stretches running;
 
   std::map<std::string, Stretches> os_calls;
-  std::vector<Sample> samples;  ///< Outside collections and I/O, in time order.
+  std::vector<Sample> samples;  ///< Outside such waits, collections and I/O, in time order.
   StringTable stacks;
 };
 

@@ -102,6 +102,20 @@ TEST_F(Lateness, UsualWorkOnHalfACoreIsDescheduled) {
   EXPECT_EQ(host_cause().activity, "descheduled");
 }
 
+TEST_F(Lateness, APeerThatSpinsInMpiIsNotComputing) {
+  state(1, 0, 100, ThreadActivity::kRunning);
+  state(2, 0, 100, ThreadActivity::kRunning);
+  hosts.rank(2).mpi_calls.push_back({.start = at(60), .end = at(100), .thread = thread(2)});
+  EXPECT_EQ(host_cause().sentence, "It was computing for 40% of that time.");
+}
+
+TEST_F(Lateness, AShortSleepOutweighsLongerUsualWorkWithoutSamples) {
+  state(1, 0, 70, ThreadActivity::kRunning);
+  state(1, 70, 100, ThreadActivity::kSleeping);
+  state(2, 0, 70, ThreadActivity::kRunning);
+  EXPECT_EQ(host_cause().activity, "sleeping");
+}
+
 TEST_F(Lateness, AThrottledGpuWithALowClockIsNamed) {
   EXPECT_EQ(gpu_cause(1100, 0x20).sentence,
             "Its GPU (gpu0 on node1) was throttled (thermal slowdown) for 100% of that time, at "
