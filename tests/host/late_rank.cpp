@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
@@ -15,9 +16,11 @@
 namespace {
 
 constexpr int kSteps = 6;
-constexpr std::chrono::milliseconds kLateBy{100};
-constexpr long kUsualWorkNs = 20'000'000;
-constexpr int kRivals = 6;
+constexpr std::chrono::milliseconds kReadTakes{200};
+constexpr long kPlantedWorkNs = 60'000'000;
+constexpr long kUsualWorkNs = 5'000'000;
+constexpr int kRivals = 3;
+constexpr int kSharerNiceness = 10;  // A ninth of a rival's share, however busy the machine is.
 
 long cpu_time_ns() {
   timespec time{};
@@ -40,7 +43,7 @@ void read_slowly() {
     std::abort();
   }
   const std::jthread storage([&] {
-    std::this_thread::sleep_for(kLateBy);
+    std::this_thread::sleep_for(kReadTakes);
     close(ends[1]);
   });
   char byte = 0;
@@ -62,6 +65,7 @@ std::vector<std::jthread> start_rivals() {
       }
     });
   }
+  setpriority(PRIO_PROCESS, gettid(), kSharerNiceness);
   return rivals;
 }
 
@@ -72,7 +76,7 @@ std::vector<std::jthread> start_rivals() {
   burn(kUsualWorkNs);
 }
 [[gnu::noinline]] void planted_loop() {
-  burn(std::chrono::nanoseconds(kLateBy).count());
+  burn(kPlantedWorkNs);
 }
 
 int main(int argc, char** argv) {
