@@ -39,9 +39,9 @@ void separate_activities(ThreadRecord& record, std::map<ThreadActivity, Stretche
 }  // namespace
 
 bool is_io_call(std::string_view name) {
-  constexpr std::array<std::string_view, 8> kParts{"read", "write", "open",  "sync",
-                                                   "stat", "close", "fgets", "lock"};
-  if (name.starts_with("pthread_") || name.starts_with("clock_")) {
+  constexpr std::array<std::string_view, 10> kParts{"read",  "write", "open", "sync", "fclose",
+                                                    "fgets", "flock", "recv", "send", "connect"};
+  if (name.starts_with("pthread_")) {
     return false;
   }
   return std::ranges::any_of(

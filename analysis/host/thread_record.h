@@ -36,7 +36,7 @@ struct ThreadRecord {
 ThreadRecord read_thread_record(const Process& process, const clocksync::ClockFit& clock,
                                 ThreadId thread, AlignedInterval within);
 
-/// Whether a call of the C library waits for a file or a pipe, rather than for time or a thread.
+/// Whether a call of the C library waits for a file or a socket, rather than for time or a thread.
 bool is_io_call(std::string_view name);
 
 /// A stack's functions, innermost first, each only once.

@@ -16,7 +16,8 @@ from typing import NamedTuple
 
 NOTHING = ["--nic-metrics", "false", "--gpu-metrics-devices", "none"]
 IDLE = ["cat"]
-BUSY = ["python3", "-c", "import select\nwhile not select.select([0], [], [], 0)[0]: sum(range(9999))"]
+BUSY = ["python3", "-c",
+        "import select\nwhile not select.select([0], [], [], 0)[0]: sum(range(9999))"]
 SETTLE_SECONDS = 2
 
 
@@ -53,7 +54,7 @@ def simulated_gpus(build: Path, scratch: Path) -> dict[str, str]:
     """The tests' NVML, whose calls are slower than a driver's: the pacing must bound their cost."""
     lines = ["gpus 8"]
     for gpu in range(8):
-        lines += [f"gpu{gpu}.{key} 1" for key in ("busy", "clock1", "gpm", "gpm2", "gpm20", "gpm21")]
+        lines += [f"gpu{gpu}.{key} 1" for key in ("busy", "clock1", "gpm", "gpm2", "gpm21")]
         lines += [f"gpu{gpu}.{key}.{link} 1" for key in ("state", "field138") for link in range(4)]
     (scratch / "hardware").write_text("\n".join(lines))
     return {"FAKE_HARDWARE": str(scratch / "hardware"),

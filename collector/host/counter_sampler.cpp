@@ -20,7 +20,7 @@ namespace dprof::collector {
 namespace {
 
 constexpr std::chrono::milliseconds kWaitForFirstReading{50};
-constexpr std::chrono::milliseconds kWaitForLastReading{200};
+constexpr std::chrono::milliseconds kWaitForLastReading{500};
 constexpr unsigned kThoroughEvery = 10;
 
 /// Stretches a source's period until its readings take no more than their share of a core.
@@ -122,6 +122,8 @@ struct CounterSampler::State {
       for (unsigned count = 1; !pause(pace.next_pause()); ++count) {
         read(count % kThoroughEvery == 0, false);
       }
+      // The traffic first, in case the thorough reading takes too long to be waited for.
+      read(false, true);
       read(true, true);
     } catch (const Unavailable& absence) {
       log.rows().add_source(kind.name, false, absence.with_remedy());

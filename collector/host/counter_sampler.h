@@ -43,7 +43,7 @@ class CounterSampler {
   /// Appends the ports, source statuses, samples and quality counts gathered since the last call.
   /// Does not wait. The rows belong to a process whose role is kHost.
   void poll(Batch& batch);
-  /// Takes a last reading, waiting at most 200 ms for it, then polls.
+  /// Takes a last reading, waiting at most 500 ms for it, then polls.
   void finish(Batch& batch);
 
  private:

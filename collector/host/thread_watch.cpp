@@ -16,10 +16,11 @@ namespace {
 // A block too short to be looked at is taken to be like the last one that was, if that is recent.
 constexpr Nanos kExplanationLasts = 25 * kMillisecond;
 
-// A thread that sleeps in one of these waits for a file, a pipe or a network file system.
-constexpr std::array<std::uint64_t, 13> kFileSystemCalls{
-    SYS_read,    SYS_write,  SYS_pread64, SYS_pwrite64,  SYS_readv,      SYS_writev,    SYS_preadv,
-    SYS_pwritev, SYS_openat, SYS_fsync,   SYS_fdatasync, SYS_newfstatat, SYS_getdents64};
+// A thread that sleeps in one of these waits for a file, a pipe or a socket.
+constexpr std::array<std::uint64_t, 15> kInputOutputCalls{
+    SYS_read,      SYS_write,      SYS_pread64,    SYS_pwrite64, SYS_readv,
+    SYS_writev,    SYS_preadv,     SYS_pwritev,    SYS_openat,   SYS_fsync,
+    SYS_fdatasync, SYS_newfstatat, SYS_getdents64, SYS_recvfrom, SYS_sendto};
 
 std::string thread_file(pid_t process, pid_t thread, std::string_view name) {
   return read_kernel_file(fmt::format("/proc/{}/task/{}/{}", process, thread, name)).value_or("");
@@ -71,7 +72,7 @@ std::optional<ThreadActivity> ThreadWatch::ask_proc() const {
     default:
       const std::string call = thread_file(process_, thread_, "syscall");
       const auto number = parse_unsigned(std::string_view(call).substr(0, call.find(' ')));
-      const bool in_io = number && std::ranges::count(kFileSystemCalls, *number) > 0;
+      const bool in_io = number && std::ranges::count(kInputOutputCalls, *number) > 0;
       return in_io ? ThreadActivity::kInIo : ThreadActivity::kSleeping;
   }
 }

@@ -9,4 +9,4 @@ set_target_properties(signal-witness PROPERTIES
 target_link_options(signal-witness PRIVATE LINKER:--as-needed)
 install(TARGETS signal-witness RUNTIME DESTINATION ${DPROF_PRIVATE_LIBDIR})
 
-add_dependencies(dprof-wrap signal-witness libdprof libdprof_mpi libdprof_osrt)
+add_dependencies(dprof-wrap signal-witness libdprof libdprof_mpi libdprof_osrt libdprof_python)

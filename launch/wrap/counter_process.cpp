@@ -15,7 +15,7 @@ namespace dprof::launch {
 namespace {
 
 constexpr int kSendCountersEveryMs = 250;
-// The sampler itself waits 200 ms for its last readings, and may only just have been started.
+// The sampler itself waits 500 ms for its last readings, and may only just have been started.
 constexpr int kLastCountersPatienceMs = 1000;
 
 // The words of its command line. The listed GPUs follow.

@@ -42,7 +42,8 @@ def test_nic_bytes_match_the_job_and_a_shaped_link_is_blamed_instead_of_its_rank
 @pytest.fixture
 def wrapped(tmp_path, hardware):
     def wrap(*command):
-        run(WRAP, "-o", tmp_path / "run.dprof", "--report", "false", *command, env=hardware.environment())
+        run(WRAP, "-o", tmp_path / "run.dprof", "--report", "false", *command,
+            env=hardware.environment())
         return report(tmp_path / "run.dprof")
 
     return wrap

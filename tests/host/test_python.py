@@ -89,6 +89,21 @@ raise SystemExit(os.WEXITSTATUS(os.wait()[1]))
     assert done.stdout == "'broken'\n" and "Traceback" not in done.stderr
 
 
+def test_a_signal_that_arrives_during_a_collection_is_not_lost(python):
+    done = python("""
+import gc, signal
+heap = [[] for _ in range(500_000)]
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.002)
+    for _ in range(10):
+        gc.collect()
+except KeyboardInterrupt:
+    print("interrupted")
+""")
+    assert done.stdout == "interrupted\n"
+
+
 def test_stacks_show_python_functions_where_the_interpreter_allows(python, tmp_path):
     if run(PYTHON, "-c", "import sys; sys.activate_stack_trampoline", status=None).returncode:
         pytest.skip("Python frames need Python 3.12")

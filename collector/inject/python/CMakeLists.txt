@@ -1,3 +1,5 @@
+dprof_injected(dprof_python SOURCES collections.cpp USES libdprof)
+
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
 foreach(script IN LISTS scripts)
   configure_file(${script} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python/${script} COPYONLY)

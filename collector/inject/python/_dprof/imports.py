@@ -25,7 +25,8 @@ class ImportWatch:
         self.searching = True
         try:
             for finder in list(sys.meta_path):
-                spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+                find = getattr(finder, "find_spec", None)
+                spec: ModuleSpec | None = find(name, path, target) if find else None
                 if spec is not None:
                     self.follow(spec.loader)
                     return spec

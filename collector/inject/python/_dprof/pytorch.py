@@ -10,10 +10,15 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import threading
 from typing import Any, Callable
 
 from .imports import hide_from_compiler
-from .recorder import ANNOTATION, Recorder, now_ns
+from .recorder import Recorder, now_ns
+
+
+class ThreadState(threading.local):
+    in_phase = False
 
 
 class Phases:
@@ -25,7 +30,7 @@ class Phases:
         self.reset()
 
     def reset(self) -> None:
-        self.busy = False
+        self.thread = ThreadState()
         self.step: tuple[int, int] | None = None  # The optimizer that is stepping, and since when.
         self.iteration = 0
         self.iteration_start_ns = 0
@@ -35,7 +40,7 @@ class Phases:
     def record(self, name: bytes, start_ns: int, end_ns: int) -> None:
         if not self.in_worker():
             self.iteration_start_ns = self.iteration_start_ns or start_ns
-            self.recorder.range(ANNOTATION, name, b"pytorch", start_ns, end_ns)
+            self.recorder.range(name, b"pytorch", start_ns, end_ns)
 
     def begin_step(self, optimizer: int) -> None:
         # One optimizer may wrap another, and a step that raised never ended.
@@ -76,14 +81,14 @@ def install(recorder: Recorder) -> None:
 
         @functools.wraps(original)
         def timed(*arguments: Any, **keywords: Any) -> Any:
-            if is_compiling() or phases.busy:
+            if is_compiling() or phases.thread.in_phase:
                 return original(*arguments, **keywords)
-            phases.busy = True
+            phases.thread.in_phase = True
             start_ns = now_ns()
             try:
                 return original(*arguments, **keywords)
             finally:
-                phases.busy = False
+                phases.thread.in_phase = False
                 phases.record(name, start_ns, now_ns())
 
         hide_from_compiler(timed)
