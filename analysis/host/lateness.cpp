@@ -134,6 +134,11 @@ class LateThread {
     for (const std::string& function : hot ? hot->functions : std::vector<std::string>()) {
       place += fmt::format(", {} `{}`", place.empty() ? "in" : "called from", printable(function));
     }
+    if (unusual && descheduled_ns >= kLeastExplainedShare * computing_ns) {
+      place +=
+          fmt::format(" ({:.0f}% of which it waited for a core)",
+                      100.0 * descheduled_ns / std::max<Nanos>(running_ns + descheduled_ns, 1));
+    }
     return {
         {static_cast<double>(computing_ns),
          {"computing", sentence("computing", computing_ns, place),
