@@ -81,6 +81,9 @@ void PortLog::gauge(std::string_view metric, std::optional<std::int64_t> value) 
 void PortLog::commit(LocalTime now, bool last) {
   for (auto& [metric, series] : series_) {
     if (!std::exchange(series.was_read, false)) {
+      if (last && series.previous && !std::exchange(series.previous_written, true)) {
+        rows_.counters.push_back(*series.previous);
+      }
       continue;
     }
     const CounterSample sample{now, name_, series.metric, series.value};

@@ -38,8 +38,7 @@ def idle():
 def collectives():
     """Ten all-reduces of 32 MiB between ranks that pose as hosts."""
     rank = os.environ["RANK"]
-    os.environ.update(NCCL_HOSTID=f"host{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1",
-                      NCCL_PROTO="Simple")
+    os.environ.update(NCCL_HOSTID=f"host{rank}", NCCL_PROTO="Simple")
     dist.init_process_group("nccl", device_id=torch.device("cuda", 0))
     gradients = torch.ones(8 * 2**20, device="cuda")
     for _ in range(10):

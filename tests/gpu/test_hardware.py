@@ -1,28 +1,27 @@
 """Hardware counters and the PyTorch hook against known loads, on a real GPU."""
 
 import json
-import os
-import shutil
+import sys
 from pathlib import Path
 
 import pytest
+from gpu_host import needs_gpu, nccl_environment, torchrun
 from harness import WRAP, report, run, stats
 
 LOAD = Path(__file__).with_name("hardware_load.py")
-PYTHON = os.environ.get("DPROF_TEST_PYTHON", "python3")
+PYTHON = sys.executable
 GIB = 2**30
 
 
-@pytest.fixture(scope="module", autouse=True)
-def gpu_and_pytorch():
-    if not shutil.which("nvidia-smi") or run(PYTHON, "-c", "import torch", status=None).returncode:
-        pytest.skip("needs a GPU and PyTorch")
+pytestmark = needs_gpu
 
 
-def trace(tmp_path, load, *options, launcher=()):
+def trace(tmp_path, load, *options, python=(PYTHON,)):
     """Also prints what a failure would be debugged with."""
+    pytest.importorskip("torch")
     output = tmp_path / f"{load}.dprof"
-    done = run(WRAP, "-o", output, "--report", "false", *options, PYTHON, *launcher, LOAD, load)
+    done = run(WRAP, "-o", output, "--report", "false", *options, *python, LOAD, load,
+               env=nccl_environment())
     result = report(output)
     for key in ("links", "gpus", "traffic", "transfer_sizes", "quality"):
         print(load, key, json.dumps(result[key]))
@@ -54,8 +53,7 @@ def test_gpu_metrics_follow_the_load(tmp_path):
 
 @pytest.mark.parametrize("depth", ["proxy-op", "proxy-step"])
 def test_bytes_between_peers_match_the_collectives(tmp_path, depth):
-    launcher = ["-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--nproc-per-node", 2]
-    _, result, _ = trace(tmp_path, "collectives", "--nccl-trace", depth, launcher=launcher)
+    _, result, _ = trace(tmp_path, "collectives", "--nccl-trace", depth, python=torchrun(2))
     sent = {(pair["sender"], pair["receiver"]): pair["bytes"] for pair in result["traffic"]}
     assert sent == pytest.approx({(0, 1): 320 * 2**20, (1, 0): 320 * 2**20}, rel=0.01)
 
@@ -68,9 +66,10 @@ def test_pytorch_gets_phases_iterations_and_python_frames(tmp_path):
     print(counts, functions[:20], [name for name in functions if name.endswith(".py)")][:20])
     assert (counts["forward"], counts["backward"], counts["optimizer"]) == (12, 6, 6)
     assert len(result["iterations"]) == 6 and len(result["ranks"]) == 1
-    if run(PYTHON, "-c", "import sys; sys.activate_stack_trampoline", status=None).returncode == 0:
+    if sys.version_info >= (3, 12):
         assert "train (hardware_load.py)" in functions
 
 
 def test_the_hook_changes_nothing_that_torch_compile_does(tmp_path):
-    assert trace(tmp_path, "compiled")[2] == run(PYTHON, LOAD, "compiled").stdout
+    assert trace(tmp_path, "compiled")[2] == run(
+        PYTHON, LOAD, "compiled", env=nccl_environment()).stdout

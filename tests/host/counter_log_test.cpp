@@ -31,6 +31,17 @@ TEST(CounterLog, LeavingOutSteadyReadingsChangesNoRate) {
   }
 }
 
+TEST(CounterLog, ASteadyGaugeEndsAtItsLastReadingEvenIfTheFinalOneFails) {
+  CounterLog log;
+  PortLog& port = log.port({.name = "gpu0"});
+  for (std::int64_t step = 0; step < 5; ++step) {
+    port.gauge(metric::kSmActivePct, 50);
+    log.commit({step});
+  }
+  log.commit({5}, true);
+  EXPECT_EQ(log.rows().counters.back().time.ns, 4);
+}
+
 TEST(CounterLog, AFallFromLowDownIsAResetEvenInACounterThatWraps) {
   CounterLog log;
   PortLog& port = log.port({.name = "eth0"});
