@@ -8,9 +8,10 @@ clocksync::Contact contact_of(const Signature& signature, LocalInterval interval
   const bool root_is_known = signature.peer != kUnknown && signature.position != kUnknown;
   const bool is_root = signature.peer == signature.position;
   // MPI returns at once from a collective that moves nothing between two members.
-  const bool may_skip = signature.library == Library::kMpi &&
-                        (signature.uneven || signature.bytes == 0) &&
-                        signature.function != Function::kBarrier;
+  const bool may_skip =
+      signature.library == Library::kMpi &&
+      (signature.uneven || signature.bytes == 0 || signature.function == Function::kUnknown) &&
+      signature.function != Function::kBarrier;
   switch (signature.function) {
     case Function::kSend:
       return sender;

@@ -78,6 +78,7 @@ std::vector<Sequence> unnumbered_sequences(const Job& job) {
     for (auto& [key_and_row, entries] : by_key_and_row) {
       const SequenceKey& key = key_and_row.first;
       Sequence& sequence = sequences[key];
+      sequence.named = key.communicator.value != 0;
       sequence.anonymous = key.anonymous;
       sequence.expected_members =
           key.anonymous || key.sender != kUnknown ? 2 : job.groups.at(key.communicator).size;

@@ -16,6 +16,7 @@ struct Sequence {
   };
 
   std::int32_t expected_members = 0;
+  bool named = false;  ///< Its communicator is known. Otherwise it may mix several.
   /// Sends and receives whose other ends were not recorded, so that they share no order.
   bool anonymous = false;
   std::vector<Member> members;  ///< By rank.

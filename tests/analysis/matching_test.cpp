@@ -122,6 +122,41 @@ TEST(Matching, PeersArePositionsInTheirGroup) {
   }
 }
 
+TEST(Matching, GroupsThatATraceDoesNotNameAreToldByCausality) {
+  TestJob job(4);
+  for (Nanos step = 1; step <= 3; ++step) {
+    const Nanos start = 1000 * step;
+    for (int rank = 0; rank < 4; ++rank) {
+      // Rank 2 is late, and holds up only rank 3 in the two tensor-parallel collectives.
+      const Nanos delay = rank < 2 ? 0 : 500;
+      job[rank].range("step " + std::to_string(step), start, start + 1000);
+      job[rank].kernel(kNcclKernel, start + (rank == 2 ? delay : 0), start + delay + 50);
+      job[rank].kernel(kNcclKernel, start + delay + 100, start + delay + 150);
+      job[rank].kernel(kNcclKernel, start + delay + 200, start + 800);
+    }
+  }
+  const Result result = job.analyse();
+  EXPECT_THAT(counts(result), ElementsAre(15, 0, 0));
+  EXPECT_THAT(waits(result), ElementsAre(1500, 1500, 0, 1500));
+}
+
+TEST(Matching, SendsWithoutPeersGoToTheNextStage) {
+  TestJob job(4);
+  const Call send{.function = Function::kSend, .communicator = {}};
+  const Call receive{.function = Function::kRecv, .communicator = {}};
+  job[0].nccl(200, 210, send);
+  job[1].nccl(230, 240, send);
+  job[2].nccl(100, 245, receive);
+  job[3].nccl(100, 275, receive);
+  job[2].nccl(500, 510, send);
+  job[3].nccl(520, 530, send);
+  job[0].nccl(300, 535, receive);
+  job[1].nccl(300, 560, receive);
+  const Result result = job.analyse();
+  EXPECT_THAT(counts(result), ElementsAre(4, 0, 0));
+  EXPECT_THAT(waits(result), ElementsAre(200, 220, 100, 130));
+}
+
 /// Rank 0 has collectives 1 to 5 and rank 1 has 2 to 6, between those of a second group.
 TestJob staggered_job(bool numbered, Function fourth_of_rank_1) {
   TestJob job(2);
