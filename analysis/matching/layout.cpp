@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <tuple>
 
 namespace dprof::analysis {
 namespace {
@@ -67,7 +68,19 @@ bool joins_everyone(std::size_t members, const std::vector<Partition>& partition
   return std::ranges::max(lowest) == 0;
 }
 
-using Candidate = std::pair<Nanos, NeighbourPair>;
+using Preference = std::tuple<Nanos, bool, Nanos>;
+using Candidate = std::pair<Preference, NeighbourPair>;
+
+/// Lowest first. Kernels that both send and receive go by how closely they end. A plain receive, in
+/// its turn, takes the first send that ran while it waited, or else the oldest one in a buffer.
+Preference preference_for(const Occurrence& a, const Occurrence& b) {
+  if (a.contact.is_mutual() && b.contact.is_mutual()) {
+    return {std::numeric_limits<Nanos>::min(), false, std::abs(a.end - b.end)};
+  }
+  const Occurrence& sender = a.contact.sends() ? a : b;
+  const Occurrence& receiver = a.contact.sends() ? b : a;
+  return {receiver.end, sender.end < receiver.start, sender.start};
+}
 
 void add_candidates(const MemberOccurrences& members, std::size_t lower, std::size_t upper,
                     Nanos slack_ns, std::vector<Candidate>& candidates) {
@@ -86,7 +99,7 @@ void add_candidates(const MemberOccurrences& members, std::size_t lower, std::si
       const bool opposite = (own.contact.sends() && other.contact.receives()) ||
                             (own.contact.receives() && other.contact.sends());
       if (opposite && own.contact.is_causal_with(other.contact, slack_ns)) {
-        candidates.push_back({std::abs(own.end - other.end), {lower, upper, {i, by_end[k]}}});
+        candidates.push_back({preference_for(own, other), {lower, upper, {i, by_end[k]}}});
       }
     }
   }
@@ -106,7 +119,7 @@ std::vector<NeighbourPair> pair_at_stride(const MemberOccurrences& members, std:
       add_candidates(members, lower, lower + distance, slack_ns, candidates);
     }
     std::ranges::stable_sort(candidates, {}, &Candidate::first);
-    for (const auto& [gap, pair] : candidates) {
+    for (const auto& [preference, pair] : candidates) {
       auto lower_taken = taken[pair.lower_member][pair.occurrences.left];
       auto upper_taken = taken[pair.upper_member][pair.occurrences.right];
       if (!lower_taken && !upper_taken) {

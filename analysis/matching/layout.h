@@ -35,7 +35,7 @@ struct NeighbourPair {
   Pair occurrences;
 };
 
-/// Pairs sends with receives of the members one stage away, those whose ends lie closest first.
+/// Pairs sends with receives of the members one stage away.
 std::vector<NeighbourPair> pair_neighbours(const MemberOccurrences& members, Nanos slack_ns);
 
 }  // namespace dprof::analysis

@@ -76,11 +76,11 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a tenth of the events, once")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    ranks, steps = (320, 30) if arguments.quick else (1024, 100)
+    ranks, steps = (320, 30) if arguments.quick else (1024, 110)
     large = Case(ranks, steps)
     fewer_steps = Case(ranks, steps // 10)
     fewer_ranks = Case(ranks // 20 * 2, steps)
-    small_job = Case(16, steps * 13 // 2)
+    small_job = Case(16, steps * 6)
     cases = [large, fewer_steps, fewer_ranks, small_job]
     with tempfile.TemporaryDirectory() as folder:
         simulate(arguments.build, Path(folder), cases)
