@@ -55,38 +55,39 @@ void fill_gaps(std::vector<Label>& labels) {
   }
 }
 
-/// Each iteration takes the label that its first operation has on a rank labelled before.
+/// Goes from rank to rank along shared operations. Each iteration takes the label that the first of
+/// its operations has on a rank labelled before.
 std::vector<std::vector<Label>> label_by_operations(const Job& job) {
   std::vector<std::vector<Label>> labels(job.ranks.size());
   std::vector<Label> of_operation(job.operations.size(), kNoLabel);
-  const auto try_rank = [&](RankIndex index, bool even_alone) {
-    const RankSummary& rank = job.ranks[index];
-    if (labels[index].size() == rank.iterations.size()) {
-      return false;
+  std::vector<bool> reached(job.ranks.size());
+  std::vector<RankIndex> order;
+  const auto reach = [&](RankIndex rank) {
+    if (!reached[rank]) {
+      reached[rank] = true;
+      order.push_back(rank);
     }
-    std::vector<Label> own(rank.iterations.size(), kNoLabel);
+  };
+  RankIndex seed = 0;
+  for (std::size_t done = 0; done < job.ranks.size(); ++done) {
+    while (done == order.size()) {
+      reach(seed++);
+    }
+    const RankSummary& rank = job.ranks[order[done]];
+    std::vector<Label>& own = labels[order[done]];
+    own.assign(rank.iterations.size(), kNoLabel);
     for_each_entry_in_iteration(rank, [&](const Entry& entry, std::size_t k) {
       own[k] = own[k] == kNoLabel ? of_operation[entry.operation] : own[k];
     });
-    if (!even_alone && std::ranges::count(own, kNoLabel) == std::ssize(own)) {
-      return false;
-    }
     fill_gaps(own);
     for_each_entry_in_iteration(rank, [&](const Entry& entry, std::size_t k) {
-      Label& label = of_operation[entry.operation];
-      label = label == kNoLabel ? own[k] : label;
-    });
-    labels[index] = std::move(own);
-    return true;
-  };
-  for (RankIndex seed = 0; seed < job.ranks.size(); ++seed) {
-    const bool communicates = !job.ranks[seed].entries.empty();
-    for (bool progress = try_rank(seed, true) && communicates; progress;) {
-      progress = false;
-      for (RankIndex rank = seed + 1; rank < job.ranks.size(); ++rank) {
-        progress = try_rank(rank, false) || progress;
+      if (of_operation[entry.operation] == kNoLabel) {
+        of_operation[entry.operation] = own[k];
+        for (const EntryRef member : job.members_of(job.operations[entry.operation])) {
+          reach(member.rank);
+        }
       }
-    }
+    });
   }
   return labels;
 }
