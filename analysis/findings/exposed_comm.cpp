@@ -35,7 +35,8 @@ std::vector<Finding> exposed_comm(const Case& job) {
   for (const auto& [label, ns] : operations) {
     exposed_ns += ns;
   }
-  if (job.share_of_run(exposed_ns) < kExposedShare) {
+  // Without operations, the only transfers are MPI's start-up and shut-down.
+  if (job.job.operations.empty() || job.share_of_run(exposed_ns) < kExposedShare) {
     return {};
   }
   graph::Scenario scenario(job.graph);

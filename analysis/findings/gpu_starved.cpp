@@ -15,13 +15,15 @@ constexpr double kStarvedShare = 0.05;
 
 /// Each step's host work that no other finding accounts for.
 std::vector<float> plain_host_work(const Case& job) {
+  // The first of several iterations loads kernels and sets up connections.
+  const int first = job.graph.periods.size() > 2 ? 1 : 0;
   std::vector<float> work(job.graph.steps.size());
   for (RankIndex rank = 0; rank < job.job.ranks.size(); ++rank) {
     const bool has_gpu = job.job.ranks[rank].rows.front().device.has_value();
     for (auto id = job.graph.first_step[rank]; has_gpu && id < job.graph.first_step[rank + 1];
          ++id) {
       const graph::Step& step = job.graph.steps[id];
-      work[id] = step.kind == graph::StepKind::kHost && step.iteration >= 0 ? step.work_ns : 0;
+      work[id] = step.kind == graph::StepKind::kHost && step.iteration >= first ? step.work_ns : 0;
     }
   }
   for (const graph::Cost& cost : job.graph.costs) {

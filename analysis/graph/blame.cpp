@@ -15,8 +15,9 @@ constexpr double kLeastHostShare = 0.10;
 constexpr double kLeastLaunchingHostShare = 0.30;
 /// A scheduler can take a few time slices from any process, once in a while.
 constexpr Nanos kSchedulerHiccupNs = 20 * kMillisecond;
-/// GPUs that others also use leave ready work waiting for this share of a run, or more.
-constexpr double kTimeSlicedShare = 0.05;
+/// Where no uuid tells, time slices show as ready work that waits for this share of a run.
+constexpr double kStalledShareOnOneHost = 0.01;
+constexpr double kStalledShare = 0.05;
 /// Stages run different code, so only a host that takes half as long again, with no more than a
 /// fifth more launches, is late rather than busier.
 constexpr double kLateStageShare = 0.5;
@@ -141,7 +142,8 @@ class Inquiry {
     const KernelProfile own = detail_.kernels(excess.rank, iteration);
     const KernelProfile peer = detail_.kernels(*excess.peer, iteration);
     if (excess.side == Side::kGpu) {
-      return same_work_is_slower(own, peer);
+      // Time slices stretch the kernels of some stages more than those of others.
+      return !blame_.shared_gpu && same_work_is_slower(own, peer);
     }
     const double peer_ns = blame_.own_time.of(*excess.peer, Side::kHost)[iteration];
     return excess.ns[iteration] > kLateStageShare * peer_ns &&
@@ -286,7 +288,11 @@ int example_iteration(const Excess& excess) {
 
 Blame assign_blame(const Graph& graph, const Job& job, const Replay& replay, const Detail& detail) {
   Blame blame{find_roles(job), OwnTime(graph, job)};
-  blame.shared_gpu = detail.gpus_are_shared() || blame.own_time.stalled_share() >= kTimeSlicedShare;
+  const Sharing sharing = detail.gpu_sharing();
+  const double stalled = blame.own_time.stalled_share();
+  blame.shared_gpu = sharing == Sharing::kSameUuid ||
+                     (sharing == Sharing::kSameHost && stalled >= kStalledShareOnOneHost) ||
+                     (sharing == Sharing::kSameIndex && stalled >= kStalledShare);
   if (graph.rank_count() < 2) {
     return blame;
   }

@@ -1,6 +1,7 @@
 #include "analysis/graph/detail.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "trace/names.h"
@@ -108,22 +109,26 @@ std::optional<Device> Detail::device(RankIndex rank, DeviceIndex index) const {
   return std::nullopt;
 }
 
-bool Detail::gpus_are_shared() const {
-  std::unordered_map<StringId, Rank> users;
-  for (const Process& process : run_.processes) {
-    const auto rank = std::ranges::lower_bound(job_.ranks, process.rank, {}, &RankSummary::rank);
-    if (!process.rank || rank == job_.ranks.end()) {
-      continue;
-    }
-    for (const Device& device : process.facts.devices) {
-      const bool used = std::ranges::count(rank->rows, device.index, &RowSummary::device) > 0;
-      if (used && device.uuid.value != 0 &&
-          users.try_emplace(device.uuid, rank->rank).first->second != rank->rank) {
-        return true;
+Sharing Detail::gpu_sharing() const {
+  std::set<StringId> uuids;
+  std::set<std::pair<std::string, DeviceIndex>> places;
+  Sharing sharing = Sharing::kNone;
+  for (RankIndex rank = 0; rank < job_.ranks.size(); ++rank) {
+    const std::string& host = job_.ranks[rank].host;
+    for (const RowSummary& row : job_.ranks[rank].rows) {
+      if (!row.device) {
+        continue;
+      }
+      const StringId uuid = device(rank, *row.device).value_or(Device{}).uuid;
+      if (uuid.value != 0 && !uuids.insert(uuid).second) {
+        return Sharing::kSameUuid;
+      }
+      if (uuid.value == 0 && !places.emplace(host, *row.device).second) {
+        sharing = std::max(sharing, host.empty() ? Sharing::kSameIndex : Sharing::kSameHost);
       }
     }
   }
-  return false;
+  return sharing;
 }
 
 bool same_work_is_slower(const KernelProfile& own, const KernelProfile& peer) {

@@ -20,6 +20,13 @@ struct KernelUse {
 /// The compute kernels of one rank's iteration, by short name.
 using KernelProfile = std::map<std::string, KernelUse>;
 
+enum class Sharing : std::uint8_t {
+  kNone,
+  kSameIndex,  ///< On hosts that are not named.
+  kSameHost,   ///< And the same index, which CUDA_VISIBLE_DEVICES can give to different GPUs.
+  kSameUuid,
+};
+
 class Detail {
  public:
   Detail(const Run& run, const Job& job, const Graph& graph)
@@ -33,8 +40,8 @@ class Detail {
   /// The operator or call that takes most of `interval` on the rank's host; "" if none does.
   std::string host_activity(RankIndex rank, AlignedInterval interval) const;
   std::optional<Device> device(RankIndex rank, DeviceIndex index) const;
-  /// Whether two ranks are known to drive one GPU.
-  bool gpus_are_shared() const;
+  /// The strongest sign that two ranks drive one GPU.
+  Sharing gpu_sharing() const;
 
  private:
   const Run& run_;

@@ -65,7 +65,7 @@ void Streams::add(const GpuWork& work, const Launch& launch, bool host_unseen) {
     queued.binding = Binding::kLaunch;
   }
   const Nanos delay = ready == kLongAgo ? 0 : std::max<Nanos>(0, queued.start - ready);
-  if (launch.host != kNoStep || delay < kStallNs) {
+  if (launch.host != kNoStep || delay < kStallNs || work.issued <= ready) {
     queued.delay_ns = static_cast<float>(delay);
   } else if (host_unseen) {
     own.queue.push_back(Queued{.start = ready,

@@ -1,6 +1,7 @@
 #include "tests/simulator/simulator.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -19,6 +20,7 @@ constexpr Nanos kLaunchLatencyNs = 3 * kMicrosecond;
 constexpr Nanos kBetweenKernelsNs = kMicrosecond;
 constexpr Nanos kNetworkLatencyNs = 25 * kMicrosecond;
 constexpr double kNetworkBytesPerNs = 40;
+constexpr double kHiccupChance = 0.05;
 
 /// A collective, or a send with its receive, while its members arrive.
 struct Rendezvous {
@@ -50,7 +52,10 @@ class Worker {
 
   void begin(int iteration) {
     next_ = 0;
-    delay_ns_ = 0;
+    const double chance = static_cast<double>(random_()) / std::minstd_rand::max();
+    delay_ns_ = chance < kHiccupChance
+                    ? static_cast<Nanos>(-std::log(chance / kHiccupChance) * plan_.hiccup_ns)
+                    : 0;
     gpu_pace_ = own_pace_ * jitter(plan_.noise / 4);
     host_pace_ = jitter(2 * plan_.noise);
     network_pace_ = 1;

@@ -62,6 +62,7 @@ struct JobPlan {
   std::int64_t bucket_bytes = std::int64_t{64} << 20;
 
   double noise = 0.03;  ///< The relative spread of every duration.
+  Nanos hiccup_ns = 0;  ///< A host loses this much, on average, in one iteration of twenty.
   Nanos skew_ns = 0;    ///< Hosts' clocks are off by up to this, either way.
   bool probes = false;  ///< Whether clock probes are recorded.
   double loss = 0;      ///< The chance that an event is lost.
