@@ -1,0 +1,200 @@
+#include <gmock/gmock.h>
+
+#include "tests/graph/expectations.h"
+
+namespace dprof::simulator {
+namespace {
+
+using analysis::Finding;
+using analysis::Result;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+Fault late(std::vector<int> ranks, std::vector<int> iterations = {}) {
+  return {FaultKind::kLateHost, std::move(ranks), std::move(iterations)};
+}
+
+Fault slow(std::vector<int> ranks, std::vector<int> iterations = {}) {
+  return {FaultKind::kSlowGpu, std::move(ranks), std::move(iterations)};
+}
+
+/// The only straggler, which must be the planted one, with its gain within 5%.
+Finding culprit(const JobPlan& plan) {
+  const Result result = analysed(plan);
+  const Verdict verdict = judge(plan, result);
+  EXPECT_TRUE(verdict.right) << verdict.summary;
+  EXPECT_NEAR(verdict.gain_error, 0, 0.05) << verdict.summary;
+  const std::vector<Finding> stragglers = found(result, "straggler");
+  EXPECT_EQ(stragglers.size(), 1U);
+  return stragglers.empty() ? Finding{} : stragglers.front();
+}
+
+TEST(Blame, IsRightInASampleOfRandomJobs) {
+  for (std::uint64_t seed = 1; seed <= 20; ++seed) {
+    for (const bool faulty : {true, false}) {
+      const JobPlan plan = draw_plan(seed, faulty, 12);
+      const Verdict verdict = judge(plan, analysed(plan));
+      EXPECT_TRUE(verdict.right) << verdict.summary;
+    }
+  }
+}
+
+TEST(Blame, SaysWhereALateHostIsAndWhatItCosts) {
+  const Finding finding = culprit({.data = 8, .faults = {late({6})}});
+  EXPECT_THAT(finding.message,
+              testing::MatchesRegex("Rank 6's host is (39|40).. ms late in `load_batch` in every "
+                                    "step; fixing it saves 4.%."));
+  EXPECT_EQ(finding.iterations.size(), 8U);
+}
+
+TEST(Blame, TellsASlowGpuFromTheHostThatWaitsForIt) {
+  EXPECT_THAT(culprit({.faults = {slow({1})}}).advice, HasSubstr("same kernels run slower"));
+}
+
+TEST(Blame, FollowsWaitsThroughOtherCommunicatorsAndStages) {
+  culprit({.data = 2, .tensor = 2, .pipeline = 2, .layers = 2, .faults = {slow({7})}});
+  culprit({.data = 2, .tensor = 2, .sharded = true, .faults = {late({2})}});
+}
+
+TEST(Blame, NamesTheOneIterationOfAStageThatHasNoReplica) {
+  const Finding finding =
+      culprit({.data = 1,
+               .pipeline = 4,
+               .layers = 2,
+               .faults = {{FaultKind::kLateHost, {1}, {2}, 200 * kMillisecond}}});
+  EXPECT_THAT(finding.iterations, ElementsAre(2));
+}
+
+TEST(Blame, PutsRanksThatAreLateTogetherInOneFinding) {
+  culprit({.faults = {late({1, 2})}});
+}
+
+TEST(Blame, WorksWithTwoRanks) {
+  culprit({.data = 2, .faults = {late({0})}});
+}
+
+TEST(Blame, KeepsRanksThatAreLateAtOtherTimesApart) {
+  const Result result = analysed({.data = 6, .faults = {late({1}, {2}), late({4}, {5, 6})}});
+  const std::vector<Finding> stragglers = found(result, "straggler");
+  ASSERT_EQ(stragglers.size(), 2U);
+  EXPECT_THAT(numbers_of(stragglers[0].ranks), ElementsAre(4));
+  EXPECT_THAT(stragglers[0].iterations, ElementsAre(5, 6));
+  EXPECT_THAT(numbers_of(stragglers[1].ranks), ElementsAre(1));
+}
+
+TEST(Blame, NamesTwoFaultsThatHideEachOther) {
+  Fault gpu = slow({3});
+  gpu.factor = 2;
+  const std::vector<Finding> stragglers =
+      found(analysed({.data = 6, .faults = {late({1}), gpu}}), "straggler");
+  ASSERT_EQ(stragglers.size(), 2U);
+  EXPECT_NE(stragglers[0].cause, stragglers[1].cause);
+  EXPECT_THAT(stragglers[1].message, HasSubstr("with the other stragglers"));
+}
+
+TEST(Blame, SparesRanksThatTakeTurns) {
+  const JobPlan plan{.faults = {late({0}, {1}), late({1}, {3}), late({2}, {4}), late({3}, {6})}};
+  EXPECT_THAT(found(analysed(plan), "straggler"), IsEmpty());
+}
+
+TEST(Blame, SparesAStepThatIsSlowOnEveryRank) {
+  EXPECT_THAT(found(analysed({.faults = {late({0, 1, 2, 3}, {4})}}), "straggler"), IsEmpty());
+}
+
+TEST(Blame, SparesLatenessThatThePipelinesFillHides) {
+  const JobPlan plan{
+      .data = 2, .pipeline = 4, .faults = {{FaultKind::kLateHost, {3}, {}, 30 * kMillisecond}}};
+  ASSERT_EQ(true_gain(plan), 0);
+  EXPECT_THAT(found(analysed(plan), "straggler"), IsEmpty());
+}
+
+TEST(Blame, CallsAStageWithMoreWorkAnImbalance) {
+  for (const int replicas : {1, 2}) {
+    const JobPlan plan{
+        .data = replicas, .pipeline = 4, .layers = 2, .faults = {{FaultKind::kHeavyStage, {2}}}};
+    const Result result = analysed(plan);
+    EXPECT_THAT(found(result, "straggler"), IsEmpty());
+    const std::vector<Finding> imbalances = found(result, "pipeline_imbalance");
+    ASSERT_EQ(imbalances.size(), 1U);
+    EXPECT_EQ(imbalances[0].ranks.front().value, 2);
+    EXPECT_NEAR(imbalances[0].gain_ns.value_or(0), true_gain(plan), 0.05 * true_gain(plan));
+  }
+}
+
+TEST(Blame, CallsASlowNetworkASlowCollective) {
+  const JobPlan plan{.data = 2,
+                     .tensor = 4,
+                     .overlap = false,
+                     .faults = {{.kind = FaultKind::kSlowNetwork, .ranks = {1}, .factor = 6}}};
+  const Result result = analysed(plan);
+  EXPECT_THAT(found(result, "straggler"), IsEmpty());
+  const std::vector<Finding> collectives = found(result, "slow_collective");
+  ASSERT_EQ(collectives.size(), 1U);
+  EXPECT_THAT(numbers_of(collectives[0].ranks), ElementsAre(1, 5));
+}
+
+TEST(Blame, InfersWhatARecordingLacksAndCountsIt) {
+  EXPECT_FALSE(analysed({}).quality.counters.contains("inferred_edges"));
+  for (const Recording recording : {Recording::kNoSyncRecords, Recording::kGpuOnly}) {
+    culprit({.recording = recording, .faults = {late({2})}});
+    culprit({.recording = recording, .faults = {slow({2})}});
+    EXPECT_TRUE(analysed({.recording = recording}).quality.counters.contains("inferred_edges"));
+  }
+}
+
+TEST(Findings, NoneForAWellMadeJob) {
+  EXPECT_THAT(analysed({.kernel_ns = kMillisecond}).findings, IsEmpty());
+}
+
+TEST(Findings, PutEachHabitFirst) {
+  for (const auto& [habit, kind] : {std::pair{Habit::kTinyKernels, "launch_bound"},
+                                    {Habit::kSyncs, "needless_sync"},
+                                    {Habit::kPageableCopies, "pageable_copies"},
+                                    {Habit::kSmallCopies, "small_copies"},
+                                    {Habit::kAllocations, "allocation_in_loop"},
+                                    {Habit::kNarrowKernel, "low_occupancy"},
+                                    {Habit::kSmallMessages, "small_messages"}}) {
+    Result result =
+        analysed({.data = 2, .layers = 2, .kernels = 4, .iterations = 3, .habit = habit});
+    // These two price the symptom, of which the habit is a part.
+    std::erase_if(result.findings, [](const Finding& finding) {
+      return finding.kind == "gpu_starved" || finding.kind == "exposed_comm";
+    });
+    ASSERT_EQ(result.findings.size(), 1U) << kind;
+    const Finding& finding = result.findings.front();
+    EXPECT_EQ(finding.kind, kind);
+    EXPECT_FALSE(finding.advice.empty() || finding.evidence.empty() || finding.ranks.empty());
+    EXPECT_EQ(finding.iterations.size(), 3U);
+  }
+}
+
+TEST(Findings, GiveTheCommandThatExaminesANarrowKernel) {
+  const auto findings =
+      found(analysed({.data = 1, .habit = Habit::kNarrowKernel}), "low_occupancy");
+  ASSERT_EQ(findings.size(), 1U);
+  EXPECT_THAT(findings[0].message, HasSubstr("a grid of 4 blocks on 132 multiprocessors"));
+  EXPECT_THAT(findings[0].advice, HasSubstr("ncu --set full --kernel-name 'regex:^scan_rows$'"));
+}
+
+TEST(Findings, PriceInputThatStarvesEveryGpu) {
+  const JobPlan plan{.load_ns = 30 * kMillisecond};
+  const auto findings = found(analysed(plan), "gpu_starved");
+  ASSERT_EQ(findings.size(), 1U);
+  EXPECT_THAT(findings[0].message, HasSubstr("`load_batch`"));
+  EXPECT_NEAR(findings[0].gain_ns.value_or(0), 7 * plan.load_ns, plan.load_ns);
+}
+
+TEST(Findings, SeeCommunicationThatIsNotOverlapped) {
+  const JobPlan plan{.layers = 12, .kernels = 4, .iterations = 3};
+  JobPlan exposed = plan;
+  exposed.overlap = false;
+  EXPECT_THAT(found(analysed(plan), "exposed_comm"), IsEmpty());
+  const auto findings = found(analysed(exposed), "exposed_comm");
+  ASSERT_EQ(findings.size(), 1U);
+  const Nanos gain = true_length(exposed) - true_length(plan);
+  EXPECT_NEAR(findings[0].gain_ns.value_or(0), gain, 0.15 * gain);
+}
+
+}  // namespace
+}  // namespace dprof::simulator
