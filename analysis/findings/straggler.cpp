@@ -131,6 +131,12 @@ Account explain_host(const Case& job, const graph::Excess& excess,
   return account;
 }
 
+std::string describe_use(const graph::KernelUse& use) {
+  return use.count == 0 ? "no launch"
+                        : fmt::format("{} in {} launch{}", format_duration(use.ns), use.count,
+                                      use.count == 1 ? "" : "es");
+}
+
 Account explain_gpu(const Case& job, const graph::Excess& excess,
                     const std::vector<graph::Overrun>& overruns, Finding& finding) {
   const int iteration = graph::example_iteration(excess);
@@ -143,12 +149,10 @@ Account explain_gpu(const Case& job, const graph::Excess& excess,
   Account account;
   if (worst != own.end() && excess.peer) {
     const bool holds_most = 2.0 * static_cast<double>(over(*worst)) >= excess.ns[iteration];
-    account.place = holds_most ? " in " + quoted_name(worst->first) : " across its kernels";
-    finding.evidence.push_back(
-        fmt::format("{} takes it {} in {} launches, against {} in {} on {}",
-                    quoted_name(worst->first), format_duration(worst->second.ns),
-                    worst->second.count, format_duration(peer[worst->first].ns),
-                    peer[worst->first].count, name_of_rank(job, *excess.peer)));
+    account.place = holds_most ? " in " + quoted_name(worst->first) : " across kernels";
+    finding.evidence.push_back(fmt::format(
+        "{} takes it {}, against {} on {}", quoted_name(worst->first), describe_use(worst->second),
+        describe_use(peer[worst->first]), name_of_rank(job, *excess.peer)));
   }
   finding.advice =
       slower ? "The same kernels run slower on this GPU. Check its clocks, temperature and other "
@@ -200,8 +204,12 @@ Finding describe_culprits(const Case& job, const graph::Culprits& culprits) {
     finding.message += fmt::format(" alone, and {} with the other stragglers", saving(joint));
   }
   finding.message += "." + account.sentence;
-  if (job.blame.shared_gpu) {
-    finding.message += " The ranks share a GPU, whose time slices distort the gain.";
+  if (job.result.quality.lost_events > 0) {
+    finding.evidence.emplace_back("events were lost, so the true gain may be larger");
+  }
+  if (job.blame.shared_gpu()) {
+    finding.message += fmt::format(" The ranks {}share a GPU, whose time slices distort the gain.",
+                                   job.blame.sharing == graph::Sharing::kCertain ? "" : "seem to ");
   }
   return finding;
 }

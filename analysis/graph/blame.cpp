@@ -16,8 +16,7 @@ constexpr double kLeastLaunchingHostShare = 0.30;
 /// A scheduler can take a few time slices from any process, once in a while.
 constexpr Nanos kSchedulerHiccupNs = 20 * kMillisecond;
 /// Where no uuid tells, time slices show as ready work that waits for this share of a run.
-constexpr double kStalledShareOnOneHost = 0.01;
-constexpr double kStalledShare = 0.05;
+constexpr double kStalledShare = 0.01;
 /// Stages run different code, so only a host that takes half as long again, with no more than a
 /// fifth more launches, is late rather than busier.
 constexpr double kLateStageShare = 0.5;
@@ -93,11 +92,11 @@ class Inquiry {
   bool has_gpu(RankIndex rank) const { return job_.ranks[rank].rows.front().device.has_value(); }
 
   Tolerance tolerance(RankIndex rank, Side side) const {
-    Tolerance limits{iteration_ns_, blame_.shared_gpu ? kLeastShareOnSharedGpu : kLeastShare};
+    Tolerance limits{iteration_ns_, blame_.shared_gpu() ? kLeastShareOnSharedGpu : kLeastShare};
     if (side == Side::kHost) {
       limits.share_of_peers = has_gpu(rank) ? kLeastLaunchingHostShare : kLeastHostShare;
     }
-    if (side == Side::kHost || blame_.shared_gpu) {
+    if (side == Side::kHost || blame_.shared_gpu()) {
       limits.least_single_ns = kSchedulerHiccupNs;
     }
     return limits;
@@ -133,21 +132,28 @@ class Inquiry {
     }
   }
 
-  /// Whether a stage that is always slower has the same work as its peer, and so a fault.
-  bool is_at_fault(const Excess& excess) const {
+  /// Whether a stage that is always slower has the same layers as its peer, and so a fault.
+  bool is_at_fault(const Excess& excess, std::size_t stage) const {
+    // What every replica of a stage does is part of its program.
+    const bool alone = blame_.roles.all[stage].size() == 1;
     if (!excess.peer || !has_gpu(excess.rank)) {
-      return true;
+      return alone;
     }
     const int iteration = example_iteration(excess);
     const KernelProfile own = detail_.kernels(excess.rank, iteration);
     const KernelProfile peer = detail_.kernels(*excess.peer, iteration);
-    if (excess.side == Side::kGpu) {
-      // Time slices stretch the kernels of some stages more than those of others.
-      return !blame_.shared_gpu && same_work_is_slower(own, peer);
+    const bool same_layers = alone && launches_in(own) <= kSameLaunchesRatio * launches_in(peer);
+    if (excess.side == Side::kHost) {
+      const double peer_ns = blame_.own_time.of(*excess.peer, Side::kHost)[iteration];
+      return same_layers && excess.ns[iteration] > kLateStageShare * peer_ns;
     }
-    const double peer_ns = blame_.own_time.of(*excess.peer, Side::kHost)[iteration];
-    return excess.ns[iteration] > kLateStageShare * peer_ns &&
-           launches_in(own) <= kSameLaunchesRatio * launches_in(peer);
+    // Time slices stretch the kernels of some stages more than those of others.
+    if (!blame_.shared_gpu() && same_work_is_slower(own, peer)) {
+      return true;
+    }
+    // Only the first and last stages have a reason to run kernels that no other does.
+    const bool inner = stage > 0 && stage + 1 < blame_.roles.all.size();
+    return same_layers && inner && 2 * foreign_kernel_ns(own, peer) > excess.ns[iteration];
   }
 
   void compare_stages(Side side) {
@@ -161,9 +167,8 @@ class Inquiry {
         return !std::ranges::binary_search(stage, rank);
       });
       const auto peer = blame_.own_time.typical_rank(others, side, stage.front());
-      // The same host work on every replica of a stage is part of its program.
-      const bool fault = !outlier.steady.empty() && (side == Side::kGpu || stage.size() == 1) &&
-                         is_at_fault({stage.front(), side, outlier.steady, peer});
+      const bool fault = !outlier.steady.empty() &&
+                         is_at_fault({stage.front(), side, outlier.steady, peer}, outlier.peer);
       for (const RankIndex rank : stage) {
         if (fault || !outlier.spikes.empty()) {
           suspect({rank, side, fault ? outlier.steady : outlier.spikes, peer});
@@ -288,11 +293,10 @@ int example_iteration(const Excess& excess) {
 
 Blame assign_blame(const Graph& graph, const Job& job, const Replay& replay, const Detail& detail) {
   Blame blame{find_roles(job), OwnTime(graph, job)};
-  const Sharing sharing = detail.gpu_sharing();
-  const double stalled = blame.own_time.stalled_share();
-  blame.shared_gpu = sharing == Sharing::kSameUuid ||
-                     (sharing == Sharing::kSameHost && stalled >= kStalledShareOnOneHost) ||
-                     (sharing == Sharing::kSameIndex && stalled >= kStalledShare);
+  blame.sharing = detail.gpu_sharing();
+  if (blame.sharing == Sharing::kPossible && blame.own_time.stalled_share() < kStalledShare) {
+    blame.sharing = Sharing::kNone;
+  }
   if (graph.rank_count() < 2) {
     return blame;
   }

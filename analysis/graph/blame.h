@@ -27,11 +27,12 @@ struct Culprits {
 struct Blame {
   Roles roles;
   OwnTime own_time;
-  bool shared_gpu = false;
+  Sharing sharing = Sharing::kNone;  ///< kPossible only if time slices show as well.
   std::vector<Culprits> stragglers;
   Nanos joint_gain_ns = 0;             ///< Of fixing all stragglers.
   std::vector<Culprits> heavy_stages;  ///< At most one entry: stages with more work than others.
 
+  bool shared_gpu() const { return sharing != Sharing::kNone; }
   /// What separates a rank from its peers' median, whether or not that stands out.
   Excess excess_of(RankIndex rank, Side side) const;
   void mend_stragglers(Scenario& scenario) const;

@@ -111,24 +111,36 @@ std::optional<Device> Detail::device(RankIndex rank, DeviceIndex index) const {
 
 Sharing Detail::gpu_sharing() const {
   std::set<StringId> uuids;
-  std::set<std::pair<std::string, DeviceIndex>> places;
-  Sharing sharing = Sharing::kNone;
+  std::map<std::string, std::vector<DeviceIndex>> unnamed_by_host;
   for (RankIndex rank = 0; rank < job_.ranks.size(); ++rank) {
-    const std::string& host = job_.ranks[rank].host;
     for (const RowSummary& row : job_.ranks[rank].rows) {
       if (!row.device) {
         continue;
       }
       const StringId uuid = device(rank, *row.device).value_or(Device{}).uuid;
-      if (uuid.value != 0 && !uuids.insert(uuid).second) {
-        return Sharing::kSameUuid;
-      }
-      if (uuid.value == 0 && !places.emplace(host, *row.device).second) {
-        sharing = std::max(sharing, host.empty() ? Sharing::kSameIndex : Sharing::kSameHost);
+      if (uuid.value == 0) {
+        unnamed_by_host[job_.ranks[rank].host].push_back(*row.device);
+      } else if (!uuids.insert(uuid).second) {
+        return Sharing::kCertain;
       }
     }
   }
-  return sharing;
+  for (const auto& [host, indices] : unnamed_by_host) {
+    if (indices.size() > 1 && std::ranges::count(indices, indices.front()) == std::ssize(indices)) {
+      return Sharing::kPossible;
+    }
+  }
+  return Sharing::kNone;
+}
+
+double foreign_kernel_ns(const KernelProfile& own, const KernelProfile& peer) {
+  double ns = 0;
+  for (const auto& [name, use] : own) {
+    const auto same = peer.find(name);
+    const bool known = same != peer.end() && same_shape(use.longest, same->second.longest);
+    ns += known ? 0 : static_cast<double>(use.ns - (same == peer.end() ? 0 : same->second.ns));
+  }
+  return ns;
 }
 
 bool same_work_is_slower(const KernelProfile& own, const KernelProfile& peer) {

@@ -22,9 +22,8 @@ using KernelProfile = std::map<std::string, KernelUse>;
 
 enum class Sharing : std::uint8_t {
   kNone,
-  kSameIndex,  ///< On hosts that are not named.
-  kSameHost,   ///< And the same index, which CUDA_VISIBLE_DEVICES can give to different GPUs.
-  kSameUuid,
+  kPossible,  ///< All ranks of a host name one index, as CUDA_VISIBLE_DEVICES also makes them do.
+  kCertain,   ///< Two ranks name one uuid.
 };
 
 class Detail {
@@ -52,6 +51,8 @@ class Detail {
 /// Whether a profile is slower than a peer's mostly because the same launches take longer, and not
 /// because it has more work to do.
 bool same_work_is_slower(const KernelProfile& own, const KernelProfile& peer);
+/// The time that a profile has over a peer's in launches of a name or shape that the peer lacks.
+double foreign_kernel_ns(const KernelProfile& own, const KernelProfile& peer);
 std::int64_t launches_in(const KernelProfile& profile);
 
 }  // namespace dprof::analysis::graph

@@ -5,6 +5,7 @@
 
 #include "analysis/graph/label_table.h"
 #include "analysis/graph/meetings.h"
+#include "analysis/graph/transfer_times.h"
 #include "trace/names.h"
 
 namespace dprof::analysis::graph {
@@ -65,23 +66,6 @@ AlignedInterval extent_of_period(const Graph& graph) {
   return extent.start < extent.end ? extent : AlignedInterval{};
 }
 
-/// Takes the wait for its peers out of each transfer. Where events were lost, a long delay that
-/// nothing explains is most likely a wait for one of them, and a replay must not be held to it.
-void separate_waits(Graph& graph, bool lossy) {
-  for (Step& step : graph.steps) {
-    if (step.kind == StepKind::kTransfer && step.cause != kNoStep) {
-      const Nanos own = graph.steps[step.after].end_ns;
-      const Nanos peers = graph.steps[step.cause].end_ns;
-      step.binding = peers > own ? Binding::kCause : Binding::kAfter;
-      step.work_ns = static_cast<float>(std::max<Nanos>(0, step.end_ns - std::max(own, peers)));
-    } else if (lossy && step.kind == StepKind::kTransfer && step.work_ns >= kStallNs) {
-      step.work_ns = 0;
-    } else if (lossy && step.lag_ns >= kStallNs) {
-      step.lag_ns = 0;
-    }
-  }
-}
-
 }  // namespace
 
 Nanos Graph::length_ns() const {
@@ -127,9 +111,11 @@ Graph join_graphs(const Job& job, std::vector<RankGraph> ranks, const Result& re
     graph.periods.push_back(extent_of_period(graph));
   }
   connect_ranks(job, graph);
-  separate_waits(graph, result.quality.lost_events > 0 &&
-                            result.collectives.unmatched <
-                                result.collectives.matched + result.collectives.partial);
+  separate_waits(job, graph);
+  const MatchCounts& counts = result.collectives;
+  if (result.quality.lost_events > 0 && counts.unmatched < counts.matched + counts.partial) {
+    excuse_lost_waits(job, graph);
+  }
   return graph;
 }
 

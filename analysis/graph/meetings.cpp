@@ -4,14 +4,10 @@
 #include <array>
 #include <set>
 
+#include "analysis/graph/transfer_times.h"
+
 namespace dprof::analysis::graph {
 namespace {
-
-bool waits_for_everyone(Function function) {
-  return function == Function::kAllReduce || function == Function::kAllGather ||
-         function == Function::kReduceScatter || function == Function::kAllToAll ||
-         function == Function::kBarrier;
-}
 
 class Connector {
  public:

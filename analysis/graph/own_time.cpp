@@ -42,7 +42,7 @@ using Slot = std::tuple<std::int32_t, std::uint32_t, std::uint32_t>;
 
 /// The rank's steps on the excess's side, in the iterations that have any.
 std::map<Slot, std::vector<StepId>> steps_by_slot(const Graph& graph, RankIndex rank,
-                                                  const Excess& excess) {
+                                                  const Excess& excess, bool by_exchange) {
   const StepId first = graph.first_step[rank];
   std::vector<std::uint32_t> exchanges_before(graph.steps_of(rank).size());
   std::vector<std::uint32_t> started(graph.periods.size());
@@ -55,7 +55,7 @@ std::map<Slot, std::vector<StepId>> steps_by_slot(const Graph& graph, RankIndex 
     const std::uint32_t before =
         step.host != kNoStep ? exchanges_before[step.host - first] : started[step.iteration];
     exchanges_before[id - first] = before;
-    started[step.iteration] += step.exchanges ? 1 : 0;
+    started[step.iteration] += step.exchanges && by_exchange ? 1 : 0;
     if (side_of(step) == excess.side) {
       slots[{step.iteration, before, excess.side == Side::kHost ? step.label : 0}].push_back(id);
     }
@@ -66,6 +66,34 @@ std::map<Slot, std::vector<StepId>> steps_by_slot(const Graph& graph, RankIndex 
 double work_of(const Graph& graph, const std::vector<StepId>& steps) {
   return std::accumulate(steps.begin(), steps.end(), 0.0,
                          [&](double sum, StepId id) { return sum + graph.steps[id].work_ns; });
+}
+
+struct SlotExcess {
+  std::int32_t iteration = 0;
+  double ns = 0;
+  std::vector<StepId> steps;
+};
+
+/// The slots in which the rank takes longer than its peer.
+std::vector<SlotExcess> compare_slots(const Graph& graph, const Excess& excess, bool by_exchange) {
+  auto own = steps_by_slot(graph, excess.rank, excess, by_exchange);
+  auto peers =
+      excess.peer ? steps_by_slot(graph, *excess.peer, excess, by_exchange) : decltype(own){};
+  std::vector<SlotExcess> slots;
+  for (auto& [slot, steps] : own) {
+    if (const double ns = work_of(graph, steps) - work_of(graph, peers[slot]); ns > 0) {
+      slots.push_back({std::get<0>(slot), ns, std::move(steps)});
+    }
+  }
+  return slots;
+}
+
+Series total_by_iteration(const std::vector<SlotExcess>& slots, const Excess& excess) {
+  Series totals(excess.ns.size());
+  for (const SlotExcess& slot : slots) {
+    totals[slot.iteration] += slot.ns;
+  }
+  return totals;
 }
 
 /// Slow kernels are slow throughout; a late host is late in one piece, most likely its longest.
@@ -130,23 +158,20 @@ std::optional<RankIndex> OwnTime::typical_rank(std::span<const RankIndex> ranks,
 }
 
 std::vector<Overrun> locate(const Graph& graph, const Excess& excess) {
-  auto own = steps_by_slot(graph, excess.rank, excess);
-  const auto peers = excess.peer ? steps_by_slot(graph, *excess.peer, excess) : decltype(own){};
-  Series over;
-  Series over_in(graph.periods.size());
-  for (const auto& [slot, steps] : own) {
-    const auto same = peers.find(slot);
-    over.push_back(std::max(
-        0.0, work_of(graph, steps) - (same == peers.end() ? 0 : work_of(graph, same->second))));
-    over_in[std::get<0>(slot)] += over.back();
+  // Where the two ranks' exchanges do not line up, as in different stages, the slots in which the
+  // rank is over add up to much more than its excess.
+  constexpr double kLinedUp = 1.25;
+  std::vector<SlotExcess> slots = compare_slots(graph, excess, true);
+  Series over_in = total_by_iteration(slots, excess);
+  if (std::reduce(over_in.begin(), over_in.end()) >
+      kLinedUp * std::reduce(excess.ns.begin(), excess.ns.end())) {
+    slots = compare_slots(graph, excess, false);
+    over_in = total_by_iteration(slots, excess);
   }
   std::vector<Overrun> overruns;
-  auto part = over.begin();
-  for (auto& [slot, steps] : own) {
-    const std::int32_t iteration = std::get<0>(slot);
-    if (const double ns = *part++; ns > 0) {
-      spread(graph, steps, excess.side, ns * excess.ns[iteration] / over_in[iteration], overruns);
-    }
+  for (SlotExcess& slot : slots) {
+    const double share = slot.ns / over_in[slot.iteration];
+    spread(graph, slot.steps, excess.side, share * excess.ns[slot.iteration], overruns);
   }
   return overruns;
 }

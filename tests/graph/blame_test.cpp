@@ -137,9 +137,15 @@ TEST(Blame, CallsASlowNetworkASlowCollective) {
 TEST(Blame, InfersWhatARecordingLacksAndCountsIt) {
   EXPECT_FALSE(analysed({}).quality.counters.contains("inferred_edges"));
   for (const Recording recording : {Recording::kNoSyncRecords, Recording::kGpuOnly}) {
-    culprit({.recording = recording, .faults = {late({2})}});
-    culprit({.recording = recording, .faults = {slow({2})}});
-    EXPECT_TRUE(analysed({.recording = recording}).quality.counters.contains("inferred_edges"));
+    for (const Fault& fault : {late({2}), slow({2})}) {
+      const JobPlan plan{.recording = recording, .faults = {fault}};
+      const Result result = analysed(plan);
+      const Verdict verdict = judge(plan, result);
+      EXPECT_TRUE(verdict.right) << verdict.summary;
+      // With no host in the trace, what precedes the first kernel cannot be seen.
+      EXPECT_NEAR(verdict.gain_error, 0, recording == Recording::kGpuOnly ? 0.25 : 0.05);
+      EXPECT_TRUE(result.quality.counters.contains("inferred_edges"));
+    }
   }
 }
 

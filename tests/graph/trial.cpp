@@ -13,6 +13,9 @@ namespace {
 /// A pipeline's slack can hide a fault, and then there is nothing to find.
 constexpr double kLeastTrueGain = 0.05;
 
+/// A host that loses under 20 ms once or twice is put down to its scheduler, by design.
+constexpr Nanos kLeastOccasionalDelayNs = 25 * kMillisecond;
+
 /// The standard's distributions differ between libraries, and a seed must mean one job everywhere.
 class Dice {
  public:
@@ -49,11 +52,13 @@ Fault draw_fault(Dice& dice, const JobPlan& plan, Nanos iteration_ns) {
 
 /// Each of two ranks must matter by itself, or naming only the other would be right too.
 bool is_costly(JobPlan plan, Nanos healthy_ns) {
-  const std::vector<int> ranks = plan.faults.front().ranks;
-  return std::ranges::all_of(ranks, [&](int rank) {
+  const Fault fault = plan.faults.front();
+  const bool on_host = fault.kind == FaultKind::kLateHost || plan.recording == Recording::kMpi;
+  const Nanos least_ns = on_host ? kLeastOccasionalDelayNs * std::ssize(fault.iterations) : 0;
+  return std::ranges::all_of(fault.ranks, [&](int rank) {
     plan.faults.front().ranks = {rank};
     const Nanos length = true_length(plan);
-    return static_cast<double>(length - healthy_ns) >= kLeastTrueGain * length;
+    return length - healthy_ns >= std::max(least_ns, static_cast<Nanos>(kLeastTrueGain * length));
   });
 }
 

@@ -7,6 +7,7 @@
 #include "launch/cli/command.h"
 #include "tests/graph/trial.h"
 #include "trace/parallel.h"
+#include "trace/run_directory.h"
 
 namespace dprof::simulator {
 namespace {
@@ -16,8 +17,11 @@ int run_trials(const launch::Arguments& arguments) {
   const auto most_ranks = static_cast<int>(arguments.integer("most-ranks", 4, 4096));
   parallel_for(arguments.integer("jobs", 1, 1'000'000), [&](std::size_t index) {
     const JobPlan plan = draw_plan(first + index, !arguments.has("healthy"), most_ranks);
-    const Verdict verdict =
-        judge(plan, analysis::analyse(simulate_run(plan), {.threads = 1}).result);
+    const Run run = simulate_run(plan);
+    if (arguments.has("save")) {
+      save_run(run, fmt::format("{}/{}.dprof", arguments.text("save"), plan.seed));
+    }
+    const Verdict verdict = judge(plan, analysis::analyse(run, {.threads = 1}).result);
     fmt::print("{}\n", nlohmann::json{{"right", verdict.right},
                                       {"gain_error", verdict.gain_error},
                                       {"lossy", plan.loss > 0},
@@ -37,7 +41,8 @@ int main(int argc, char** argv) {
       .options = {{"--jobs", "N", "How many", {}, "1000"},
                   {"--first-seed", "N", "The first job's seed", {}, "1"},
                   {"--most-ranks", "N", "The largest job", {}, "256"},
-                  {"--healthy", "", "Plant no fault"}},
+                  {"--healthy", "", "Plant no fault"},
+                  {"--save", "DIRECTORY", "Keep each job's run there, named by its seed"}},
       .run = dprof::simulator::run_trials};
   return dprof::launch::run_command(command, command.name, {argv + 1, argv + argc});
 }
