@@ -26,8 +26,10 @@ constexpr std::int64_t kTypicalPacketBytes = 4096;
 constexpr double kSlowerLineShare = 0.8;
 // Credit waits and round trips have no absolute scale, and vary severalfold among sound links.
 constexpr double kOutlierFactor = 10;
-// A busy host delays a probe by less than this; a full queue, by more.
+// A full queue delays a probe by at least this. So can an overloaded CPU, but only a bottleneck
+// also keeps the rate at which the host receives at this share of its peak or more.
 constexpr Nanos kLeastQueueingDelay = 5 * kMillisecond;
+constexpr double kSteadyRateShare = 0.6;
 
 std::string format_link_rate(double bytes_per_s) {
   const double bits = 8 * bytes_per_s;
@@ -245,6 +247,10 @@ std::optional<SlowLink> find_queueing_host(const std::vector<PortHistory>& ports
     }
   }
   if (busiest == nullptr || delay_ns < kLeastQueueingDelay || delay_ns < kOutlierFactor * next_ns) {
+    return std::nullopt;
+  }
+  const double peak = busiest->highest(metric::kRxBytes).value_or(0);
+  if (peak == 0 || busiest->mean(metric::kRxBytes) < kSteadyRateShare * peak) {
     return std::nullopt;
   }
   return on_port({.cause = "congested",

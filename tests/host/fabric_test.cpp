@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "analysis/fabric/parts.h"
 #include "tests/host/simulated_hosts.h"
 #include "trace/metrics.h"
 
@@ -153,6 +154,22 @@ TEST_F(Fabric, AShaperIsNamedWithItsLimit) {
   hosts.steady(1, "eth0", metric::kTxLimitBytesPerS, 1'250'000);
   hosts.rate(1, "eth0", metric::kCongestionEvents, 100);
   EXPECT_THAT(summary().slow_links.at(0).description, HasSubstr("held to 10 Mb/s"));
+}
+
+TEST_F(Fabric, LongRoundTripsBlameALinkOnlyIfItReceivesAtASteadyRate) {
+  for (int host = 0; host < 4; ++host) {
+    hosts.port(host, "eth0", PortKind::kEthernet);
+    hosts.series(host, "eth0", metric::kRxBytes,
+                 [&](auto second) { return kGiga * (host == 2 ? second : second / 5); });
+  }
+  const std::vector<PortHistory> ports = read_port_histories(hosts.finish(), {});
+  const auto with_delay_at = [&](const std::string& host) {
+    std::map<std::string, Nanos> round_trips{{"node0", 9000}, {"node1", 9000}, {"node2", 9000}};
+    round_trips[host] = 20 * kMillisecond;
+    return find_slow_links(ports, round_trips);
+  };
+  EXPECT_THAT(with_delay_at("node1"), IsEmpty());
+  EXPECT_EQ(with_delay_at("node2").at(0).cause, "congested");
 }
 
 TEST_F(Fabric, SocketsBesideIdleInfiniBandAreADetour) {
