@@ -1,4 +1,5 @@
 dprof_tool(callbacks SOURCES callbacks.cpp USES libdprof ${CMAKE_DL_LIBS})
+set_target_properties(callbacks PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 
 find_library(DPROF_CUPTI_LIBRARY cupti HINTS ${DPROF_CUPTI_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
 if(TARGET train AND DPROF_CUPTI_LIBRARY)

@@ -13,6 +13,7 @@ import glob
 import importlib.util
 import json
 import os
+import select
 import shutil
 import statistics
 import subprocess
@@ -44,12 +45,15 @@ class Worker:
         self.process = subprocess.Popen(
             [*tool.prefix, *workload, *pipes, *tool.suffix], stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        self.orders = open(pipes[0], "w")
-        self.answers = open(pipes[1])
+        # Opened for both directions, so that a workload that fails to start blocks nothing.
+        self.orders, self.answers = (open(pipe, "r+b", buffering=0) for pipe in pipes)
 
     def ask(self, order: str) -> float:
-        print(order, file=self.orders, flush=True)
-        return float(self.answers.readline() or sys.exit(f"{self.tool.name}: the workload died"))
+        self.orders.write(f"{order}\n".encode())
+        while not select.select([self.answers], [], [], 1)[0]:
+            if self.process.poll() is not None:
+                sys.exit(f"{self.tool.name}: the workload ended with {self.process.returncode}")
+        return float(self.answers.readline())
 
 
 @contextlib.contextmanager
@@ -60,6 +64,7 @@ def workers(tools: list[Tool], workload: list[str], folder: Path) -> Iterator[li
     finally:
         for worker in started:
             worker.orders.close()
+            worker.answers.close()
         for worker in started:
             worker.process.wait()
 
@@ -147,8 +152,8 @@ class Bench:
         for name, other, limit in [("default", "bare CUPTI", 1.1), ("default", "nsys", 1),
                                    ("sample", "nsys", 0.2), ("stopped", "nsys", 0.2)]:
             if other in added:
-                judge(f"{name} / {other}", [a / b for a, b in zip(added[name], added[other])], "x",
-                      limit)
+                usual = statistics.median(added[other])
+                judge(f"{name} / {other}", [value / usual for value in added[name]], "x", limit)
 
     def pytorch(self) -> None:
         print("Step time of a PyTorch transformer")

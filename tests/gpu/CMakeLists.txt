@@ -15,4 +15,4 @@ set_target_properties(cuda_cases nccl_cases PROPERTIES CUDA_STANDARD 17 EXCLUDE_
 add_custom_target(gpu-test
   COMMAND ${CMAKE_COMMAND} -E env DPROF_BUILD=${PROJECT_BINARY_DIR} python3 -m pytest tests/gpu
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} USES_TERMINAL)
-add_dependencies(gpu-test cuda_cases nccl_cases collect train dprof)
+add_dependencies(gpu-test cuda_cases nccl_cases collect train dprof dprof-wrap run-rows)
