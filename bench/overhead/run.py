@@ -154,6 +154,7 @@ class Bench:
             if other in added:
                 usual = statistics.median(added[other])
                 judge(f"{name} / {other}", [value / usual for value in added[name]], "x", limit)
+        self.report_size(self.scratch / "default")
 
     def pytorch(self) -> None:
         print("Step time of a PyTorch transformer")

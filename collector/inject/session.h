@@ -62,8 +62,9 @@ inline ring::Level level() {
 
 /// `write_record`, inlined for libdprof's own use.
 template <class Record>
-bool emit(const Record& record, ring::Weight weight = ring::Weight::kEvent,
-          std::string_view tail = {}) {
+[[gnu::always_inline]] inline bool emit(const Record& record,
+                                        ring::Weight weight = ring::Weight::kEvent,
+                                        std::string_view tail = {}) {
   return emit_bytes(Record::kType, {reinterpret_cast<const char*>(&record), sizeof(record)}, tail,
                     weight);
 }

@@ -18,8 +18,8 @@ namespace dprof::ring {
 class Writer {
  public:
   /// False if the pool is full. A tail that would exceed kMaxRecordBytes is cut.
-  bool write(Shared& shared, std::uint16_t type, std::string_view fixed, std::string_view tail,
-             Weight weight) {
+  [[gnu::always_inline]] bool write(Shared& shared, std::uint16_t type, std::string_view fixed,
+                                    std::string_view tail, Weight weight) {
     tail = {tail.data(), std::min(tail.size(), kMaxRecordBytes - fixed.size())};
     const std::size_t bytes = fixed.size() + tail.size();
     const std::size_t end = weight == Weight::kFact ? fact_end_ : event_end_;
@@ -30,6 +30,8 @@ class Writer {
       return false;
     }
     char* at = &block_->data[filled_];
+    // The wrapper read this memory last, so it lies in another core's cache.
+    __builtin_prefetch(at + kPrefetchBytes, 1);
     const RecordHeader header{.type = type, .bytes = static_cast<std::uint32_t>(bytes)};
     std::memcpy(at, &header, sizeof(header));
     std::memcpy(at + sizeof(header), fixed.data(), fixed.size());
@@ -50,6 +52,8 @@ class Writer {
   }
 
  private:
+  static constexpr std::size_t kPrefetchBytes = 512;
+
   [[gnu::noinline]] bool claim(Shared& shared, Weight weight) {
     const std::size_t words = (weight == Weight::kFact ? kBlocks : kEventBlocks) / kBlocksPerWord;
     for (std::size_t word = 0; word < words; ++word) {

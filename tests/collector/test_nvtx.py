@@ -29,6 +29,12 @@ def test_every_form_of_name_and_range_arrives():
     assert [row.name for row in rows.thread_names if row.thread == main_thread][-1] == "trainer"
 
 
+def test_times_lie_between_readings_of_the_real_clock():
+    marks = collect_one(*case("timed_marks")).ranges
+    assert marks and all(int(mark.name) - 100 <= mark.start <= int(following.name) + 100
+                         for mark, following in zip(marks, marks[1:]))
+
+
 def test_nothing_is_recorded_while_capture_is_off():
     assert names(collect_one(*case("every_form"), level=OFF)) == []
 

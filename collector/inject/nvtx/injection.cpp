@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "collector/inject/nvtx/abi.h"
+#include "collector/inject/nvtx/quick_clock.h"
 #include "collector/inject/nvtx/texts.h"
 #include "collector/inject/session.h"
 
@@ -47,6 +48,7 @@ struct RangeStack {
 };
 
 constinit thread_local RangeStack range_stack{};
+constinit thread_local QuickClock thread_clock;
 constinit std::atomic<std::uint64_t> started_ranges{0};
 
 [[gnu::always_inline]] inline bool begin(Domain domain, std::string_view name, NvtxShape shape,
@@ -54,7 +56,8 @@ constinit std::atomic<std::uint64_t> started_ranges{0};
   if (level() == ring::Level::kOff) {
     return false;
   }
-  ring::NvtxBeginRecord record{.time = ring::now_ns(), .id = id, .depth = depth, .shape = shape};
+  ring::NvtxBeginRecord record{
+      .time = thread_clock.now_ns(), .id = id, .depth = depth, .shape = shape};
   if (domain == nullptr) {
     return emit(record, ring::Weight::kEvent, name);
   }
@@ -77,7 +80,7 @@ std::uint64_t start(Domain domain, std::string_view name) {
 
 void end(Domain /*domain*/, std::uint64_t id) {
   if ((id & kRecordedBit) != 0) {
-    emit(ring::NvtxEndRecord{ring::now_ns(), id});
+    emit(ring::NvtxEndRecord{thread_clock.now_ns(), id});
   }
 }
 
@@ -107,9 +110,12 @@ int pop(Domain domain) {
     return -1;
   }
   const Pushed popped = *found;
-  std::copy(found + 1, stack.ranges.data() + stack.size--, found);
+  const Pushed* last = &stack.ranges[--stack.size];
+  if (found != last) [[unlikely]] {
+    std::copy(found + 1, found + 1 + (last - found), found);
+  }
   if (popped.recorded) {
-    emit(ring::NvtxPopRecord{ring::now_ns(), popped.id});
+    emit(ring::NvtxPopRecord{thread_clock.now_ns(), popped.id});
   }
   return popped.depth;
 }

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "collector/inject/nvtx/abi.h"
+#include "collector/ring/layout.h"
 
 namespace {
 
@@ -125,6 +126,18 @@ void forks() {
   busy.join();
 }
 
+/// Marks, each named with the real clock's reading just before it.
+void timed_marks() {
+  const std::int64_t end = dprof::ring::now_ns() + 40'000'000;
+  for (std::int64_t now = 0; now < end;) {
+    for (int i = 0; i < 8; ++i) {
+      now = dprof::ring::now_ns();
+      nvtxMarkA(std::to_string(now).c_str());
+    }
+    usleep(20);
+  }
+}
+
 void one_range() {
   const int free_descriptor = dup(0);
   close(free_descriptor);
@@ -137,8 +150,12 @@ void one_range() {
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
-  const std::map<std::string, void (*)()> cases = {
-      {"every_form", every_form},       {"flood", flood}, {"deep", deep},
-      {"short_threads", short_threads}, {"forks", forks}, {"one_range", one_range}};
+  const std::map<std::string, void (*)()> cases = {{"every_form", every_form},
+                                                   {"flood", flood},
+                                                   {"deep", deep},
+                                                   {"timed_marks", timed_marks},
+                                                   {"short_threads", short_threads},
+                                                   {"forks", forks},
+                                                   {"one_range", one_range}};
   cases.at(argv[1])();
 }
