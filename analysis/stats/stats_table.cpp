@@ -13,8 +13,9 @@ Cell decimal(std::optional<double> value, int places) {
   if (!value || !std::isfinite(*value)) {
     return {};
   }
-  const double scale = std::pow(10.0, places);
-  return Decimal{std::round(*value * scale) / scale, places};
+  // In a long double the product is exact, so 0.15, which lies just below a tie, rounds as in nsys.
+  const long double scale = std::pow(10.0, places);
+  return Decimal{static_cast<double>(std::round(*value * scale) / scale), places};
 }
 
 Cell megabytes(std::optional<double> bytes) {
