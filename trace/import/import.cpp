@@ -3,127 +3,19 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
-#include <set>
 
 #include "trace/errors.h"
+#include "trace/import/candidates.h"
 #include "trace/import/kineto/kineto.h"
 #include "trace/import/nsys/nsys.h"
 #include "trace/import/ranks.h"
 #include "trace/parallel.h"
-#include "trace/run_directory.h"
 
 namespace dprof::import {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// As deep as "job/node3/rank25/trace.json" lies, with one to spare.
-constexpr int kMaxFolderDepth = 3;
-
-struct Candidate {
-  fs::path path;
-  bool named = false;  ///< On the command line, rather than found in a folder.
-};
-
-/// Puts "rank2" before "rank10".
-bool in_name_order(const fs::path& a, const fs::path& b) {
-  return strverscmp(a.c_str(), b.c_str()) < 0;
-}
-
-/// What the start of a file says that it is.
-enum class Format : std::uint8_t { kText, kSqlite, kNsysReport };
-
-Format format_of(const TextWindow& window) {
-  const std::string_view text = window.text();
-  if (text.starts_with("SQLite format 3")) {
-    return Format::kSqlite;
-  }
-  if (text.starts_with("NVIDIA Tegra Profiler Report")) {
-    return Format::kNsysReport;
-  }
-  return Format::kText;
-}
-
-/// Whether a file in a folder is likely to be a trace, so that its subfolders need no search.
-bool looks_like_trace(const fs::path& file) {
-  const TextWindow window(file);
-  const auto has = [&](std::string_view part) {
-    return window.text().find(part) != window.text().npos;
-  };
-  return format_of(window) != Format::kText || has("\"traceEvents\"") || has("\"ph\"");
-}
-
-void list_folder(const fs::path& folder, int depth, std::vector<Candidate>& found) {
-  std::vector<fs::path> files;
-  std::vector<fs::path> folders;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    std::error_code dangling;
-    if (entry.path().filename().string().starts_with('.')) {
-      continue;
-    }
-    if (entry.is_regular_file(dangling)) {
-      files.push_back(entry.path());
-    } else if (entry.is_directory(dangling) && !is_run_directory(entry.path())) {
-      folders.push_back(entry.path());
-    }
-  }
-  if (error && depth == 0) {
-    throw InputError(fmt::format("cannot read {}: {}", folder.string(), error.message()));
-  }
-  for (const fs::path& file : files) {
-    found.push_back({file});
-  }
-  const auto is_trace = [](const fs::path& file) {
-    try {
-      return looks_like_trace(file);
-    } catch (const InputError&) {
-      return false;
-    }
-  };
-  if (!folders.empty() && depth < kMaxFolderDepth &&
-      std::none_of(files.begin(), files.end(), is_trace)) {
-    for (const fs::path& inner : folders) {
-      list_folder(inner, depth + 1, found);
-    }
-  }
-}
-
-std::vector<Candidate> list_candidates(const std::vector<fs::path>& paths) {
-  std::vector<Candidate> found;
-  for (const fs::path& path : paths) {
-    std::error_code error;
-    const fs::file_status status = fs::status(path, error);
-    if (error) {
-      throw InputError(fmt::format("cannot read {}: {}", path.string(), error.message()));
-    }
-    if (fs::is_directory(status)) {
-      list_folder(path, 0, found);
-    } else {
-      found.push_back({path, true});
-    }
-  }
-  std::stable_sort(found.begin(), found.end(),
-                   [](const auto& a, const auto& b) { return in_name_order(a.path, b.path); });
-  std::set<fs::path> listed;
-  for (const Candidate& candidate : found) {
-    listed.insert(candidate.path);
-  }
-  std::set<fs::path> seen;
-  std::erase_if(found, [&](const Candidate& candidate) {
-    std::error_code is_pipe;
-    const fs::path real = fs::canonical(candidate.path, is_pipe);
-    // nsys writes an export beside its report.
-    if (candidate.path.extension() == ".nsys-rep" &&
-        listed.contains(fs::path(candidate.path).replace_extension(".sqlite"))) {
-      return true;
-    }
-    return !seen.insert(is_pipe ? candidate.path : real).second;
-  });
-  return found;
-}
 
 class Progress {
  public:
@@ -150,13 +42,22 @@ class Progress {
   std::uint64_t total_ = 0;
 };
 
-/// Empty if the file is no trace. Throws InputError if it is one that cannot be used.
-std::vector<Recording> read_file(const ImportedFile& file, RunBuilder& builder,
-                                 Progress& progress) {
-  TextWindow window(file.path, [&](std::uint64_t bytes) { progress.advance(bytes); });
-  if (window.text().empty() && !window.error().empty()) {
-    throw InputError(fmt::format("{}: {}", file.path.string(), window.error()));
+/// Why a file that gave no recording is none of ours, judging by how it starts.
+std::string describe_stranger(const TextWindow& window) {
+  const std::size_t first = window.text().find_first_not_of(" \t\r\n");
+  if (first == std::string_view::npos) {
+    return "it is empty";
   }
+  if (format_of(window) != Format::kText) {
+    return "it is a database without Nsight Systems' tables";
+  }
+  const bool is_json = window.text()[first] == '{' || window.text()[first] == '[';
+  return is_json ? "it has no \"traceEvents\"" : "it starts as neither JSON nor SQLite does";
+}
+
+/// Empty if the file is no trace.
+std::vector<Recording> read_by_format(TextWindow& window, const ImportedFile& file,
+                                      RunBuilder& builder, Progress& progress) {
   const Format format = format_of(window);
   if (format != Format::kText) {
     if (window.is_compressed()) {
@@ -173,6 +74,24 @@ std::vector<Recording> read_file(const ImportedFile& file, RunBuilder& builder,
     return {*recording};
   }
   return {};
+}
+
+/// Empty for a stray file in a folder. Throws InputError for any other that cannot be used.
+std::vector<Recording> read_file(const ImportedFile& file, bool named, RunBuilder& builder,
+                                 Progress& progress) {
+  TextWindow window(file.path, [&](std::uint64_t bytes) { progress.advance(bytes); });
+  if (window.text().empty() && !window.error().empty()) {
+    throw InputError(fmt::format("{}: {}", file.path.string(), window.error()));
+  }
+  const std::string cause = describe_stranger(window);
+  std::vector<Recording> recordings = read_by_format(window, file, builder, progress);
+  if (recordings.empty() && named) {
+    throw InputError(fmt::format(
+        "{}: {}, so it is not a PyTorch profiler trace or an Nsight Systems export; give one of "
+        "those, or a run directory",
+        file.path.string(), cause));
+  }
+  return recordings;
 }
 
 void add_identity(const Recording& recording, const fs::path& file, RunBuilder& builder) {
@@ -217,13 +136,8 @@ Run import_traces(const std::vector<fs::path>& paths, const Options& options) {
   std::vector<std::string> problems(files.size());
   parallel_for(files.size(), [&](std::size_t index) {
     try {
-      files[index].recordings = read_file({files[index].path, index}, builder, progress);
-      if (files[index].recordings.empty() && candidates[index].named) {
-        problems[index] = fmt::format(
-            "{}: not a PyTorch profiler trace (JSON), an Nsight Systems export (SQLite) or a dprof "
-            "run directory",
-            files[index].path.string());
-      }
+      files[index].recordings =
+          read_file({files[index].path, index}, candidates[index].named, builder, progress);
     } catch (const InputError& error) {
       problems[index] = error.what();
     }

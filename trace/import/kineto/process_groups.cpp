@@ -194,7 +194,9 @@ void ProcessGroups::write(std::vector<Operation>& operations, Batch& facts) cons
     const auto& [id, group] = *used;
     const auto [known, is_new] = identified.try_emplace(id);
     if (is_new) {
-      const std::vector<int> members = members_of(group);
+      // A few bytes can describe a huge group, so a file's members are limited as a whole.
+      const bool has_room = std::ssize(facts.members) + group.size <= kMaxRanks;
+      const std::vector<int> members = has_room ? members_of(group) : std::vector<int>{};
       known->second = !group.name.empty() || !members.empty();
       const bool is_described = !group.description.empty() && group.description != "undefined";
       const std::string name = is_described ? fmt::format("{} ({})", group.description, group.name)

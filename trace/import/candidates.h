@@ -1,0 +1,25 @@
+// Finds the files that may be traces among a command's inputs, and tells their formats apart.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "trace/import/text_window.h"
+
+namespace dprof::import {
+
+struct Candidate {
+  std::filesystem::path path;
+  bool named = false;  ///< On the command line, rather than found in a folder.
+};
+
+/// Each file once, in name order. Throws InputError for a path that cannot be read.
+std::vector<Candidate> list_candidates(const std::vector<std::filesystem::path>& paths);
+
+/// What the start of a file says that it is.
+enum class Format : std::uint8_t { kText, kSqlite, kNsysReport };
+
+/// Nothing of the window may have been consumed.
+Format format_of(const TextWindow& window);
+
+}  // namespace dprof::import
