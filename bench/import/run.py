@@ -78,6 +78,10 @@ def write_simulated_trace(write: Callable[[bytes], object], size: int) -> int:
     return steps * LAUNCHES_PER_STEP * KERNEL_US * 1000
 
 
+def report(dprof: Path, path: Path) -> bytes:
+    return subprocess.check_output([dprof, "report", path, "--format", "json"])
+
+
 def verdict(met: bool) -> str:
     return "met" if met else "NOT met"
 
@@ -88,7 +92,8 @@ def measure_speed(dprof: Path, scratch: Path, rounds: int) -> bool:
         pieces.append(gzip.decompress(REAL_TRACE.read_bytes()))
     else:
         write_simulated_trace(pieces.append, 25 << 20)
-    texts = [b"".join(pieces).replace(b'"rank": 0', b'"rank": %d' % rank, 1) for rank in range(RANKS)]
+    first = b"".join(pieces)
+    texts = [first.replace(b'"rank": 0', b'"rank": %d' % rank, 1) for rank in range(RANKS)]
     folder = scratch / "ranks"
     folder.mkdir()
     for rank, text in enumerate(texts):
@@ -100,12 +105,13 @@ def measure_speed(dprof: Path, scratch: Path, rounds: int) -> bool:
         for text in texts:
             json.loads(text)
         middle = time.perf_counter()
-        subprocess.run([dprof, "report", folder, "--format", "json"], check=True, capture_output=True)
+        report(dprof, folder)
         ours.append(time.perf_counter() - middle)
         ratios.append((middle - start) / ours[-1])
     ratio = statistics.median(ratios)
     print(f"{RANKS} ranks of {'launches-missing' if REAL_TRACE.exists() else 'a simulated trace'}, "
-          f"{sum(map(len, texts)) / 1e6:.0f} MB, read and reported in {statistics.median(ours):.2f} s: "
+          f"{sum(map(len, texts)) / 1e6:.0f} MB, read and reported in "
+          f"{statistics.median(ours):.2f} s: "
           f"{ratio:.1f} times as fast as json.loads ({min(ratios):.1f} to {max(ratios):.1f} in "
           f"{rounds} rounds); target {TARGET_RATIO}: {verdict(ratio >= TARGET_RATIO)}")
     return ratio >= TARGET_RATIO
@@ -123,13 +129,13 @@ def measure_memory(dprof: Path, scratch: Path, size: int, packed: bool) -> bool:
     trace.unlink()
     if status != 0:
         sys.exit("dprof import failed")
-    totals = json.loads(subprocess.check_output([dprof, "report", saved, "--format", "json"]))["ranks"][0]["totals"]
+    totals = json.loads(report(dprof, saved))["ranks"][0]["totals"]
     exact = totals["compute_ns"] + totals["comm_ns"] == expected_ns
     mib = usage.ru_maxrss / 1024
     met = bool(exact and mib < TARGET_MIB)
-    print(f"a simulated trace of {size / 2**30:g} GiB, {'gzipped' if packed else 'plain'}: imported "
-          f"in {seconds:.1f} s and {mib:.0f} MiB (one run), totals {'exact' if exact else 'WRONG'}; "
-          f"target under {TARGET_MIB} MiB: {verdict(met)}")
+    print(f"a simulated trace of {size / 2**30:g} GiB, {'gzipped' if packed else 'plain'}: "
+          f"imported in {seconds:.1f} s and {mib:.0f} MiB (one run), "
+          f"totals {'exact' if exact else 'WRONG'}; target under {TARGET_MIB} MiB: {verdict(met)}")
     return met
 
 

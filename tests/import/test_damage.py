@@ -26,7 +26,8 @@ def three_kernels(path, middle_name, indent=2):
 def test_an_unescaped_name_is_repaired(raw, name, indent, tmp_path):
     offset = three_kernels(tmp_path / "trace.json", raw, indent)
     done = dprof("stats", tmp_path, "-r", "cuda_gpu_kern_sum", "-f", "json")
-    assert [row["Name"] for row in json.loads(done.stdout)] == ["last", name or raw.decode(), "first"]
+    names = [row["Name"] for row in json.loads(done.stdout)]
+    assert names == ["last", name or raw.decode(), "first"]
     assert "trace.json: 1 event(s)" in done.stderr and f"offset {offset}\n" in done.stderr
 
 

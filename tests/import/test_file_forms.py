@@ -81,7 +81,7 @@ def test_stray_files_in_the_folder_change_nothing(tmp_path):
     dprof("import", tmp_path, "-o", tmp_path / "saved.dprof")
     write_job(tmp_path / "older")
     (tmp_path / "dangling").symlink_to("nowhere")
-    for name, content in {"notes.txt": b"[INFO] done {", "config.json": b'{"lr": 0.1}', "empty": b"",
+    for name, content in {"notes.txt": b"[INFO] done {", "config.json": b'{"lr": 1}', "empty": b"",
                           "list.json": b'[{"name": "x"}, 3]', "core": bytes(range(256)),
                           "._worker0.json": b"\0\5\26\7"}.items():
         (tmp_path / name).write_bytes(content)
@@ -120,7 +120,8 @@ def test_base_times_put_files_on_one_exact_axis(tmp_path):
                     for rank in range(3) for n, name in enumerate("ab", 1)]
 
 
-@pytest.mark.parametrize("encode", [str.encode, lambda text: gzip.compress(text.encode("utf-16"), 1)],
+@pytest.mark.parametrize("encode",
+                         [str.encode, lambda text: gzip.compress(text.encode("utf-16"), 1)],
                          ids=["plain", "gzipped utf-16"])
 def test_a_file_of_many_windows_and_batches_loses_nothing(encode, tmp_path):
     count = 70_000
@@ -138,7 +139,8 @@ def test_the_categories_of_2021(tmp_path):
               event("Memcpy", "Memcpy HtoD (Pageable -> Device)", 30, 2, 3, "stream 8", bytes=4)]
     query = exported(write_kineto(tmp_path / "old.json", events))
     assert query("SELECT device, stream FROM kernels") == [(3, 7)]
-    assert query("SELECT kind, source, stream FROM memory_ops") == [("Host-to-Device", "pageable", 8)]
+    assert query("SELECT kind, source, stream FROM memory_ops") == [
+        ("Host-to-Device", "pageable", 8)]
     assert query("SELECT name FROM iterations") == [("ProfilerStep#1",)]
 
 

@@ -95,7 +95,8 @@ def mpi_export():
         world = 1000 + rank
 
         def call(table, name, start, end, **more):
-            export.add(table, start=start, end=end, globalTid=thread, textId=export.text(name), **more)
+            export.add(table, start=start, end=end, globalTid=thread, textId=export.text(name),
+                       **more)
 
         export.add("MPI_RANKS", globalTid=thread, rank=rank)
         export.add("MPI_COMMUNICATORS", rank=rank, commHandle=world, localRank=rank, size=2)
@@ -118,10 +119,12 @@ def test_mpi_calls_are_matched_and_waiting_is_told_from_transfer(tmp_path):
     assert sorted(row["bytes"] for row in result["operations"]) == [64, 400]
     assert [row["totals"]["wait_ns"] for row in result["ranks"]] == [500, 0]
     assert not findings(result, "hang")
-    assert [(row["Source"], row["Name"], row["Instances"]) for row in stats(path, "mpi_event_sum")][:3] == [
+    calls = stats(path, "mpi_event_sum")[:3]
+    assert [(row["Source"], row["Name"], row["Instances"]) for row in calls] == [
         ("collectives", "MPI_Allreduce", "2"), ("other", "MPI_Init", "2"),
         ("start-wait", "MPI_Waitall", "2")]
-    assert [(row["Name"], row["Total Time (ns)"]) for row in stats(path, "osrt_sum")] == [("read", "80")]
+    [blocked] = stats(path, "osrt_sum")
+    assert (blocked["Name"], blocked["Total Time (ns)"]) == ("read", "80")
 
 
 def test_a_graph_recorded_whole_is_not_idle_time(tmp_path):
@@ -150,7 +153,8 @@ def write_report_file(path):
 
 def test_a_report_gets_the_exact_command_where_there_is_no_nsys(tmp_path):
     write_report_file(tmp_path / "my job.nsys-rep")
-    done = dprof("report", "my job.nsys-rep", cwd=tmp_path, env=environment(PATH=tmp_path), status=1)
+    done = dprof("report", "my job.nsys-rep", cwd=tmp_path, env=environment(PATH=tmp_path),
+                 status=1)
     assert done.stderr.endswith("nsys export --type sqlite --include-blobs true "
                                 "--output 'my job.sqlite' 'my job.nsys-rep'\n")
 

@@ -34,7 +34,8 @@ def test_missing_or_clashing_ranks_name_the_files_and_the_remedy(stated, tmp_pat
                            "--assign-ranks", f"{tmp_path}/w9.json=5") == {4: 1, 5: 2}
 
 
-@pytest.mark.parametrize("value", ["a.json", "a.json=-1", "a.json=1.5", "b.json=1", "a.json=99999999"])
+@pytest.mark.parametrize("value",
+                         ["a.json", "a.json=-1", "a.json=1.5", "b.json=1", "a.json=99999999"])
 def test_a_wrong_assignment_is_a_usage_error(value, tmp_path):
     write_lone_kernels(tmp_path, {"a.json": None})
     assert value in dprof("report", tmp_path, "--assign-ranks", value, status=2).stderr

@@ -53,4 +53,5 @@ def test_runs_without_iterations_are_compared_whole(tmp_path):
 
 def test_a_gate_does_not_pass_on_a_run_that_cannot_be_timed(runs, tmp_path):
     untimed = write_kineto(tmp_path / "cpu.json", [event("cpu_op", "aten::add", 1, 1)])
-    assert "nothing to time" in dprof("diff", runs[0], untimed, "--fail-above", "5", status=1).stderr
+    done = dprof("diff", runs[0], untimed, "--fail-above", "5", status=1)
+    assert "nothing to time" in done.stderr

@@ -51,7 +51,8 @@ SPREAD = "Avg (ns),Med (ns),Min (ns),Max (ns),StdDev (ns)"
     "cuda_kern_exec_sum": ["5,5,0,3,2,1228.3,1090.0,105,2490,1198.5,10.0,10.0,10,10,0.0,"
                            "1330.0,1330.0,880,1780,636.4,333.3,200.0,100,700,321.5,"
                            "cudaLaunchKernel,gemm<float>(int)"],
-    "cuda_gpu_mem_size_sum": ["0.250,1,0.250,0.250,0.250,0.250,0.000,[CUDA memcpy Device-to-Device]"],
+    "cuda_gpu_mem_size_sum": [
+        "0.250,1,0.250,0.250,0.250,0.250,0.000,[CUDA memcpy Device-to-Device]"],
     "cuda_gpu_mem_bandwidth_sum": [
         "1000,1,0.250,250.000,25.0,device,device,[CUDA memcpy Device-to-Device]"],
 }.items())
@@ -71,8 +72,8 @@ def test_a_report_equals_that_of_nsys(name, tmp_path):
 
 def test_ranks_are_summed_split_or_chosen(tmp_path):
     write_job(tmp_path)
-    assert [(row["Name"], row["Instances"], row["Total (MB)"]) for row in stats(tmp_path, "nccl_sum")] == [
-        ("AllReduce", "6", "0.024")]
+    [row] = stats(tmp_path, "nccl_sum")
+    assert (row["Name"], row["Instances"], row["Total (MB)"]) == ("AllReduce", "6", "0.024")
     assert [line[:16] for line in csv_lines(tmp_path, "-r", "nccl_sum", "--by-rank")] == [
         "Rank,Time (%),To", "0,100.0,600000,3", "1,100.0,600000,3"]
     chosen = csv_lines(tmp_path, "-r", "nccl_sum", "--ranks", "1", "--iterations", "1-2")
@@ -81,7 +82,8 @@ def test_ranks_are_summed_split_or_chosen(tmp_path):
 
 
 @pytest.mark.parametrize("block, registers, shared, pct, limit", [
-    (256, 32, 0, "100.0", "none"), (256, 64, 0, "50.0", "registers"), (32, 16, 0, "50.0", "block size"),
+    (256, 32, 0, "100.0", "none"), (256, 64, 0, "50.0", "registers"),
+    (32, 16, 0, "50.0", "block size"),
     (128, 32, 41_000, "18.8", "shared memory"), (768, 16, 0, "75.0", "block size"),
     (96, 40, 0, "75.0", "registers"), (256, 0, 0, "", "")])
 def test_occupancy_names_its_limit(block, registers, shared, pct, limit, tmp_path):
@@ -96,7 +98,8 @@ def test_names_stay_text_in_every_format(tmp_path):
     path = write_kineto(tmp_path / "t.json", [kernel(name, 1, 1)])
     table = dprof("stats", path, "-r", "cuda_gpu_kern_sum", "-f", "csv").stdout
     assert [row["Name"] for row in csv.DictReader(io.StringIO(table))] == ["'" + name]
-    assert json.loads(dprof("stats", path, "-f", "json").stdout)["cuda_gpu_kern_sum"][0]["Name"] == name
+    tables = json.loads(dprof("stats", path, "-f", "json").stdout)
+    assert tables["cuda_gpu_kern_sum"][0]["Name"] == name
     assert "\x1b" not in dprof("stats", path).stdout
 
 
