@@ -115,7 +115,7 @@ def main() -> None:
             str(arguments.build / "tools" / "simulate"), str(scratch / "run"),
             "--ranks", str(ranks), "--steps", str(steps), "--layers", "8", "--kernels", "30",
             "--late-rank", "41"]))
-        print(f"simulated: {ranks:,} ranks, {made['events']:,} events, {made['bytes'] / 1e6:.0f} MB")
+        print(f"simulated: {ranks:,} ranks, {made['events']:,} events, {made['bytes']:,} bytes")
         measure(browser, scratch, made["length_ns"], rounds)
 
 

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <set>
 
+#include "trace/errors.h"
+
 namespace dprof::report {
 namespace {
 
@@ -230,7 +232,12 @@ Overlay::Overlay(const RecordFolder& folder)
       members_(folder.file("members")),
       members_by_row_(folder.file("members_by_row")),
       texts_(read_texts(folder)),
-      clocks_(read_clocks(folder, texts_)) {}
+      clocks_(read_clocks(folder, texts_)) {
+  // A crash of the machine can leave a cached file empty.
+  if (stretches_.as<AlignedInterval>().empty()) {
+    throw InputError("the index of the timeline is incomplete");
+  }
+}
 
 std::optional<analysis::RowIndex> Overlay::find_row(Rank rank, DeviceIndex device) const {
   const auto all = rows();

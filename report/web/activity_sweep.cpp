@@ -16,8 +16,6 @@ enum Load : std::uint8_t {
   kAwaiting,
   kTransferring,
   kCopying,
-  kInMpiCall,
-  kAlive,
   kLoads,
 };
 
@@ -63,8 +61,8 @@ class Sweep {
 
   Activity activity() const {
     const auto is = [&](Load load) { return under_way_[load] > 0; };
-    const bool computes = is(kComputing) || (is(kAlive) && !is(kInMpiCall));
-    if (!is(kCommunicating) && !is(kInMpiCall) && !is(kAwaiting) && !is(kTransferring)) {
+    const bool computes = is(kComputing);
+    if (!is(kCommunicating) && !is(kAwaiting) && !is(kTransferring)) {
       return computes ? Activity::kCompute : is(kCopying) ? Activity::kMemory : Activity::kIdle;
     }
     if (computes) {
@@ -98,7 +96,8 @@ class Sweep {
 class RowReader {
  public:
   RowReader(const Timeline& timeline, const Process& process, const RowRecord& row)
-      : row_(row),
+      : process_(process),
+        row_(row),
         clock_(timeline.overlay().clocks()[process.clock]),
         reader_(process, row.measured_by_mpi ? TableSet{Table::kMpiCalls}
                                              : TableSet{Table::kKernels, Table::kMemoryOps}) {}
@@ -127,16 +126,30 @@ class RowReader {
         add(kCopying, copy);
       }
     }
+    // Without a GPU, a rank computes between its MPI calls. After the last one it may be stuck.
     for (const MpiCall& call : batch->mpi_calls) {
-      add(kInMpiCall, call);
+      if (last_call_end_ && was_captured({*last_call_end_, call.start})) {
+        add(kComputing, LocalInterval{*last_call_end_, call.start});
+      }
+      add(kCommunicating, call);
+      last_call_end_ = std::max(last_call_end_.value_or(call.end), call.end);
     }
   }
 
  private:
+  bool was_captured(LocalInterval gap) const {
+    return std::ranges::none_of(process_.facts.capture_changes, [&](const CaptureChange& change) {
+      return change.level == CaptureLevel::kOff && gap.start <= change.time &&
+             change.time < gap.end;
+    });
+  }
+
+  const Process& process_;
   const RowRecord& row_;
   const clocksync::ClockFit& clock_;
   WindowReader reader_;
   AlignedTime horizon_ = AlignedTime::min();
+  std::optional<LocalTime> last_call_end_;
 };
 
 }  // namespace
@@ -150,11 +163,6 @@ void sweep_activity(const Timeline& timeline, const Group& group, analysis::RowI
   readers.reserve(group.processes.size());
   for (const Process* process : group.processes) {
     readers.emplace_back(timeline, *process, record);
-    const std::optional<LocalInterval> life = process->extent();
-    if (record.measured_by_mpi && life && process == group.processes.front()) {
-      const clocksync::ClockFit& clock = overlay.clocks()[process->clock];
-      sweep.add(kAlive, {clock.to_aligned(life->start), clock.to_aligned(life->end)});
-    }
   }
 
   analysis::KernelClassifier classifier(timeline.comm_pattern());

@@ -87,7 +87,10 @@ export function fitted(pen, text, width) {
   if (needed <= width && start === text) {
     return text;
   }
-  const letters = Math.floor((start.length * (width - 12)) / needed);
+  let letters = Math.floor((start.length * width) / needed);
+  while (letters >= 2 && pen.measureText(`${start.slice(0, letters)}…`).width > width) {
+    letters--;
+  }
   return letters < 2 ? "" : `${start.slice(0, letters)}…`;
 }
 

@@ -2,7 +2,7 @@
 
 import { button, element, setChildren } from "../dom.js";
 import { recall, remember } from "../preferences.js";
-import { RanksPanel } from "./ranks_panel.js";
+import { RanksPanel, TALLEST_ROW } from "./ranks_panel.js";
 import { followPointer } from "./surface.js";
 import { TracksPanel } from "./tracks_panel.js";
 
@@ -118,6 +118,7 @@ export class Dock {
 
   arrange() {
     const overview = this.scene.overview;
+    const rows = overview.report.ranks.length;
     for (const [order, { id, weight, closed }] of this.settings.entries()) {
       const { kind, node, note } = this.panel(id);
       const why = whyAbsent(kind, overview);
@@ -125,6 +126,7 @@ export class Dock {
       node.classList.toggle("without-data", !hasData(id, overview));
       node.style.order = `${order}`;
       node.style.flexGrow = hasData(id, overview) ? `${weight ?? usualWeight(id, overview)}` : "0";
+      node.style.maxHeight = id === "ranks" && !weight ? `${LOWEST_PANEL / 2 + TALLEST_ROW * rows}px` : "";
       note.textContent = why;
       note.title = why;
     }

@@ -15,7 +15,7 @@ import { Surface } from "./surface.js";
 
 const LOWEST_ROW = 3;
 const LOWEST_LABELLED_ROW = 11;
-const TALLEST_ROW = 26;
+export const TALLEST_ROW = 26;
 const FOCUSED_ROW = 16;
 const HOST_GAP = 3;
 const RANK_LABELS_X = 112;

@@ -8,6 +8,7 @@ import { Surface, ticksOf } from "./surface.js";
 
 const MAP_HEIGHT = 14;
 const AXIS_HEIGHT = 22;
+const LABEL_WIDTH = 48;
 const LANES_TOP = MAP_HEIGHT + AXIS_HEIGHT;
 const LANES = [
   { section: "iterations", title: "Iterations", absent: "None found; --iteration names the range that marks one." },
@@ -30,7 +31,7 @@ export class Ruler extends Surface {
     const scene = this.scene;
     const pen = this.beginDrawing(HEIGHT);
     const { step, times } = ticksOf(scene);
-    for (const time of times) {
+    for (const time of times.filter((one) => scene.xOf(one) < GUTTER + scene.width - LABEL_WIDTH)) {
       write(pen, moment(time, step, scene.view.end), scene.xOf(time) + 5, MAP_HEIGHT + AXIS_HEIGHT / 2);
     }
     write(pen, `${duration(scene.span)} in view`, 12, MAP_HEIGHT + AXIS_HEIGHT / 2, { ink: "ink", weight: 600 });
