@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "trace/names.h"
 
 namespace dprof::report {
@@ -69,7 +71,7 @@ class DetailList {
     number("device", span->device);
   }
 
-  void operation(const OperationRecord& record, const Process* process) {
+  void operation(const OperationRecord& record, const Process& process) {
     text("function", to_string(record.function));
     text("communicator", communicator_name(record.communicator, process));
     number("sequence", record.sequence);
@@ -88,15 +90,18 @@ class DetailList {
     }
   }
 
-  static std::string communicator_name(CommunicatorId id, const Process* process) {
-    if (process != nullptr) {
-      for (const Communicator& communicator : process->facts.communicators) {
-        if (communicator.id == id && communicator.name != StringId{}) {
-          return process->facts.strings[communicator.name];
-        }
-      }
+  /// One that has no name goes by its library and its folded id, as in the report.
+  static std::string communicator_name(CommunicatorId id, const Process& process) {
+    const auto& known = process.facts.communicators;
+    const auto found = std::ranges::find(known, id, &Communicator::id);
+    if (found == known.end()) {
+      return "";
     }
-    return id.value == 0 ? "" : fmt::format("{:016x}", id.value);
+    if (found->name != StringId{}) {
+      return process.facts.strings[found->name];
+    }
+    const auto folded = static_cast<std::uint32_t>(id.value ^ (id.value >> 32));
+    return fmt::format("{} {:08x}", to_string(found->library), folded);
   }
 
   const StringTable* strings_;
@@ -111,18 +116,12 @@ std::vector<SliceDetail> details_of(const Slice& slice, const Overlay& overlay) 
     const MemberRecord& member = *slice.members.front();
     list.number("wait_ns", member.transfer_start - slice.interval.start);
     list.number("transfer_ns", slice.interval.end - member.transfer_start);
-    list.operation(overlay.operations()[member.operation], slice.process);
+    list.operation(overlay.operations()[member.operation], *slice.process);
     if (slice.members.size() > 1) {
       list.number("operations_in_kernel", static_cast<std::int64_t>(slice.members.size()));
     }
   }
   std::visit(list, slice.source);
-  return list.take();
-}
-
-std::vector<SliceDetail> details_of(const OperationRecord& operation, const Process* process) {
-  DetailList list(nullptr);
-  list.operation(operation, process);
   return list.take();
 }
 

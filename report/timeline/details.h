@@ -14,7 +14,4 @@ struct SliceDetail {
 /// Leaves out what was not recorded.
 std::vector<SliceDetail> details_of(const Slice& slice, const Overlay& overlay);
 
-/// `process` is any member of the operation.
-std::vector<SliceDetail> details_of(const OperationRecord& operation, const Process* process);
-
 }  // namespace dprof::report

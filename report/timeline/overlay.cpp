@@ -291,23 +291,19 @@ std::vector<const MemberRecord*> Overlay::members(analysis::RowIndex row,
   return found;
 }
 
-const MemberRecord* Overlay::member_in_kernel(analysis::RowIndex row, StreamId stream,
-                                              AlignedTime start,
-                                              std::vector<const MemberRecord*>* all) const {
-  const MemberRecord* first = nullptr;
+std::vector<const MemberRecord*> Overlay::members_in_kernel(analysis::RowIndex row, StreamId stream,
+                                                            AlignedTime start) const {
+  std::vector<const MemberRecord*> found;
   for (const std::uint32_t index : members_from(row, start)) {
     const MemberRecord& member = members_.as<MemberRecord>()[index];
     if (member.interval.start != start) {
       break;
     }
     if (member.lane == stream && !member.is_mpi) {
-      first = first == nullptr ? &member : first;
-      if (all != nullptr) {
-        all->push_back(&member);
-      }
+      found.push_back(&member);
     }
   }
-  return first;
+  return found;
 }
 
 std::span<const MemberRecord> Overlay::members_of(const OperationRecord& operation) const {

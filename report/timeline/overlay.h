@@ -83,9 +83,9 @@ class Overlay {
   std::span<const SpanRecord> critical_path(AlignedInterval within) const;
   std::vector<const MemberRecord*> members(analysis::RowIndex row, AlignedInterval within) const;
 
-  /// The first operation that a kernel holds, if it was matched. Appends all of them to `all`.
-  const MemberRecord* member_in_kernel(analysis::RowIndex row, StreamId stream, AlignedTime start,
-                                       std::vector<const MemberRecord*>* all = nullptr) const;
+  /// The matched operations that a kernel holds.
+  std::vector<const MemberRecord*> members_in_kernel(analysis::RowIndex row, StreamId stream,
+                                                     AlignedTime start) const;
 
   std::span<const OperationRecord> operations() const { return operations_.as<OperationRecord>(); }
   std::span<const MemberRecord> members_of(const OperationRecord& operation) const;

@@ -220,8 +220,8 @@ class ProcessTracks {
         const Kernel& kernel = *std::get<const Kernel*>(pending->slice.source);
         members.clear();
         if (const auto row = timeline_.overlay().find_row(group_.rank, kernel.device)) {
-          timeline_.overlay().member_in_kernel(*row, kernel.stream, pending->slice.interval.start,
-                                               &members);
+          members = timeline_.overlay().members_in_kernel(*row, kernel.stream,
+                                                          pending->slice.interval.start);
         }
         pending->slice.members = members;
       }

@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Home folders on clusters are small, and an entry takes about half the size of its run.
+/// Home folders on clusters are small, and an entry takes some five bytes an event.
 constexpr std::size_t kMostCachedRuns = 8;
 constexpr std::uintmax_t kMostCachedBytes = std::uintmax_t{2} << 30;
 

@@ -22,7 +22,7 @@ constexpr const char* kLoopback = "127.0.0.1";
 constexpr const char* kPlainText = "text/plain; charset=utf-8";
 constexpr const char* kJsonType = "application/json";
 /// Reading more of a rank than this for one screen would make zooming sluggish.
-constexpr std::size_t kMostEventsInTile = 400'000;
+constexpr std::size_t kMostEventsInTile = 150'000;
 /// Bounds an answer whatever resolution it asks for. No screen is as wide.
 constexpr Nanos kMostSteps = 20'000;
 constexpr std::size_t kMostSearchedGroups = 64;

@@ -32,6 +32,9 @@ const TONES = new Map(Object.entries({
   not_captured: ["idle"],
 }));
 
+/** @param {string} name */
+const captionOf = (name) => name.replace(/^nccl(Dev)?Kernel_/, "");
+
 /** @type {(name: string, kind: string) => string} */
 function toneOf(name, kind) {
   const tones = TONES.get(kind) ?? [kind];
@@ -56,7 +59,7 @@ function looksOf(tile, query) {
     const text = query.toLowerCase();
     const looks = tile.names.map(([name, kind]) => ({
       tone: toneOf(name, kind),
-      caption: name.replace(/^nccl(Dev)?Kernel_/, ""),
+      caption: captionOf(name),
       matches: kind === "iteration" || name.toLowerCase().includes(text),
     }));
     known = { query, looks };
@@ -212,9 +215,9 @@ export function describeSlice(hit) {
     };
   }
   const split = hit.wait >= 0;
-  const details = Object.entries(hit.details).filter(([, value]) => value !== hit.name);
+  const details = Object.entries(hit.details).filter(([, value]) => value !== captionOf(hit.name));
   return {
-    title: hit.name,
+    title: captionOf(hit.name),
     facts: [
       ["Duration", length > 0 ? duration(length) : null],
       ["Waiting", split ? duration(hit.wait) : null],
