@@ -44,8 +44,8 @@ def show(name: str, values: list[float], unit: str, target: float | None = None)
     verdict = ""
     if target is not None:
         verdict = f"; target {target:g} {unit}: {'met' if max(values) <= target else 'NOT MET'}"
-    spread = f" ({min(values):.3g} to {max(values):.3g}, n={len(values)})" * (len(values) > 1)
-    print(f"{name}: {statistics.median(values):.3g} {unit}{spread}{verdict}", flush=True)
+    spread = f" ({min(values):.4g} to {max(values):.4g}, n={len(values)})" * (len(values) > 1)
+    print(f"{name}: {statistics.median(values):.4g} {unit}{spread}{verdict}", flush=True)
 
 
 def all_strips_ms(address: str, length_ns: int) -> list[float]:

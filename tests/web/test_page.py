@@ -36,13 +36,13 @@ def point(browser, panel, share, y):
     return frame["x"] + GUTTER + share * (frame["width"] - GUTTER), frame["y"] + y
 
 
-def span(browser, other_than=None):
-    """The length of the view, once the address has caught up with a change."""
+def span_below(browser, limit):
+    """The length of the view, once the address, which follows with a delay, shows it that short."""
     def read():
         place = browser.place()
-        length = int(place.get("to", 0)) - int(place.get("from", 0))
-        return length != other_than and length
-    return wait_until(read, "the address to change")
+        length = int(place["to"]) - int(place["from"])
+        return length < limit and length
+    return wait_until(read, "the view to be zoomed in")
 
 
 def panels(browser):
@@ -89,12 +89,11 @@ def test_search_goes_from_match_to_match(browser, address):
 def test_mouse_and_keys_move_the_view_and_its_address_restores_it(browser, served):
     browser.open(served + FIRST_STEP)
     browser.mouse("Wheel", *point(browser, "gpu", 0.5, 40), deltaX=0, deltaY=-300)
-    zoomed = span(browser, other_than=10 * MS)
-    assert zoomed < 6 * MS
+    zoomed = span_below(browser, 6 * MS)
     browser.drag(point(browser, "gpu", 0.6, 40), point(browser, "gpu", 0.4, 40))
     browser.drag(point(browser, "gpu", 0.25, 40), point(browser, "gpu", 0.5, 40), shift=True)
     browser.type("cw")
-    assert span(browser, other_than=zoomed) < zoomed
+    span_below(browser, 0.7 * zoomed)
     place = browser.place()
     assert (int(place["from"]) + int(place["to"])) / 2 == pytest.approx(5 * MS + zoomed / 5, 0.01)
     assert int(place["until"]) - int(place["mark"]) == pytest.approx(zoomed / 4, 0.02)
