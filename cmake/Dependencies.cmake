@@ -33,7 +33,7 @@ endif()
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX)
 if(NOT MPI_FOUND)
-  message(STATUS "dprof: no MPI found, so MPI tracing, dprof-mpi and the examples are left out")
+  message(STATUS "dprof: no MPI found, so dprof-mpi and the examples are left out")
 endif()
 
 set(DPROF_HAVE_CUDA OFF)
