@@ -1,6 +1,7 @@
 #include "launch/cli/inputs.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -90,7 +91,13 @@ std::vector<Option> with_analysis_options(std::vector<Option> own) {
   return with_input_options(std::move(own));
 }
 
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+}
+
 Run open_inputs(const std::vector<std::string>& paths, const Arguments& arguments) {
+  keep_freed_memory();
   std::vector<fs::path> runs;
   std::vector<fs::path> foreign;
   for (const std::string& path : paths) {

@@ -8,6 +8,7 @@
 
 #include "analysis/pipeline.h"
 #include "analysis/reduce/archive.h"
+#include "launch/cli/inputs.h"
 #include "trace/errors.h"
 #include "trace/parallel.h"
 #include "trace/run_directory.h"
@@ -135,6 +136,7 @@ analysis::Analysis Leader::analyse(const std::vector<std::string>& directories, 
 }
 
 void follow(const World& world) {
+  keep_freed_memory();
   if (const std::string task = world.receive(kLeader); !task.empty()) {
     world.send(kLeader, to_bytes(carry_out(world, from_bytes<Task>(task))));
   }
