@@ -45,7 +45,7 @@ constexpr std::array kBlockedActivities{
                     "Find what stops the process."},
 };
 
-struct Candidate {
+struct LateCause {
   double excess_ns = 0;
   Explanation explanation;
 };
@@ -70,11 +70,11 @@ class LateThread {
       : own_(std::move(own)), peer_(std::move(peer)), late_(std::move(late)) {}
 
   std::optional<Explanation> explain() const {
-    std::vector<Candidate> candidates = runnable_candidates();
+    std::vector<LateCause> candidates = runnable_candidates();
     for (const BlockedActivity& activity : kBlockedActivities) {
       candidates.push_back(blocked_candidate(activity));
     }
-    Candidate& best = *std::ranges::max_element(candidates, {}, &Candidate::excess_ns);
+    LateCause& best = *std::ranges::max_element(candidates, {}, &LateCause::excess_ns);
     if (best.excess_ns < kLeastExplainedShare * total_length(late_)) {
       return std::nullopt;
     }
@@ -100,7 +100,7 @@ class LateThread {
     return longest.first > 0 ? fmt::format(", in `{}`", longest.second) : "";
   }
 
-  Candidate blocked_candidate(const BlockedActivity& activity) const {
+  LateCause blocked_candidate(const BlockedActivity& activity) const {
     const Stretches& own = own_.*activity.stretches;
     const Nanos length_ns = while_late(own);
     const bool sleeping = activity.stretches == &ThreadRecord::sleeping;
@@ -115,7 +115,7 @@ class LateThread {
   }
 
   /// Time spent waiting for a core in order to run code that the peer does not run is that code's.
-  std::vector<Candidate> runnable_candidates() const {
+  std::vector<LateCause> runnable_candidates() const {
     const std::optional<HotCode> hot = find_hot_code(own_, peer_, late_);
     const Nanos descheduled_ns = while_late(own_.descheduled);
     const bool has_states = !own_.running.empty();
