@@ -76,7 +76,7 @@ std::vector<Finding> gpu_starved(const Case& job) {
   }
   const auto [label, ns] =
       *std::ranges::max_element(by_range, {}, [](auto pair) { return pair.second; });
-  const std::string& range = job.graph.labels[label].name;
+  const std::string_view range = job.range_name(label);
   finding.message =
       fmt::format("The GPU waits for the host for {}{}; keeping it fed saves up to {}.",
                   job.each_step(starved_ns),

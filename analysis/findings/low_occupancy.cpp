@@ -19,8 +19,8 @@ constexpr double kRemaining = 0.5;
 
 /// These trade occupancy for registers and shared memory on purpose.
 bool is_tuned(std::string_view name) {
-  constexpr std::array<std::string_view, 9> kMarks{"gemm",  "nvjet", "cutlass", "xmma",   "flash",
-                                                   "cudnn", "fmha",  "conv",    "Kernel2"};
+  constexpr std::array<std::string_view, 8> kMarks{"gemm",  "nvjet", "cutlass", "xmma",
+                                                   "flash", "cudnn", "fmha",    "convolve"};
   return std::ranges::any_of(
       kMarks, [&](std::string_view mark) { return name.find(mark) != std::string_view::npos; });
 }
@@ -76,13 +76,13 @@ std::vector<Finding> low_occupancy(const Case& job) {
   const graph::KernelProfile::value_type* worst = nullptr;
   std::string reason;
   for (const auto& kernel : profile) {
-    const auto& [name, use] = kernel;
+    const graph::KernelUse& use = kernel.second;
     const bool matters =
         (1 - kRemaining) * static_cast<double>(use.ns) >=
         kWorthwhileShare * static_cast<double>(job.graph.periods[iteration].length());
     const std::optional<Device> device = job.detail.device(*rank, use.longest.device);
     if (matters && device && (worst == nullptr || use.ns > worst->second.ns)) {
-      if (const std::optional<std::string> found = shortfall(name, use.longest, *device)) {
+      if (const std::optional<std::string> found = shortfall(use.full_name, use.longest, *device)) {
         worst = &kernel;
         reason = *found;
       }
@@ -93,7 +93,7 @@ std::vector<Finding> low_occupancy(const Case& job) {
                   .ranks = {job.job.ranks[*rank].rank},
                   .cause = "gpu",
                   .example = job.graph.periods[iteration]};
-  if (worst == nullptr || !job.speed_up_kernels(worst->first, kRemaining, scenario) ||
+  if (worst == nullptr || !job.speed_up_kernels(worst->second.full_name, kRemaining, scenario) ||
       !job.price(finding, job.replay.gain(scenario))) {
     return {};
   }

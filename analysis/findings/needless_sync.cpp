@@ -69,7 +69,7 @@ std::vector<Finding> needless_sync(const Case& job) {
   const auto [label, ns] =
       *std::ranges::max_element(blocked_by_call, {}, [](auto pair) { return pair.second; });
   const graph::Label& call = job.graph.labels[label];
-  const std::string& range = job.graph.labels[call.parent].name;
+  const std::string_view range = job.range_name(call.parent);
   finding.message = fmt::format(
       "The host stops for its GPU {}, longest in {}{}; launching ahead instead saves {}.",
       job.each_step(most, job.per_iteration(most) > 1 ? "times" : "time"), quoted_name(call.name),

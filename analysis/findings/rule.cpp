@@ -7,6 +7,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "analysis/reduce/step_ranges.h"
 #include "trace/parallel.h"
 #include "trace/units.h"
 
@@ -48,6 +49,13 @@ std::vector<Rank> Case::ranks_of(std::span<const RankIndex> indices) const {
   std::ranges::transform(indices, ranks.begin(),
                          [&](RankIndex index) { return job.ranks[index].rank; });
   return ranks;
+}
+
+std::string_view Case::range_name(std::uint32_t label) const {
+  const std::string_view name = graph.labels[label].name;
+  const bool is_step = !result.iterations.empty() &&
+                       split_trailing_number(result.iterations.back().name).stem == name;
+  return is_step ? std::string_view() : name;
 }
 
 Nanos Case::gain_from_faster_transfers(std::span<const Rank> ranks, double speedup,

@@ -38,6 +38,8 @@ struct Case {
   std::string each_step(double total_ns) const;
   std::string each_step(double total, std::string_view things) const;
   std::vector<Rank> ranks_of(std::span<const RankIndex> indices) const;
+  /// "" for the iteration's own range, which says nothing about where.
+  std::string_view range_name(std::uint32_t label) const;
 
   /// The gain if every operation with a member among `ranks` (all, if it is empty) moved its data
   /// `speedup` times as fast. With `during`, which ascends, only transfers that touch it change.

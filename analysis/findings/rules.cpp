@@ -6,6 +6,7 @@
 #define DPROF_RULES(RULE)  \
   RULE(straggler)          \
   RULE(pipeline_imbalance) \
+  RULE(jitter)             \
   RULE(slow_link)          \
   RULE(detour)             \
   RULE(slow_collective)    \

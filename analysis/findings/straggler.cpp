@@ -45,8 +45,7 @@ std::vector<graph::Overrun> overruns_of_worst(const Case& job, const graph::Culp
   std::vector<graph::Overrun> own;
   std::ranges::copy_if(culprits.overruns, std::back_inserter(own), [&](graph::Overrun overrun) {
     return job.graph.rank_of(overrun.step) == culprits.worst.rank &&
-           (job.graph.steps[overrun.step].kind == graph::StepKind::kHost) ==
-               (culprits.worst.side == graph::Side::kHost);
+           graph::side_of(job.graph.steps[overrun.step]) == culprits.worst.side;
   });
   std::ranges::stable_sort(own, std::greater(), &graph::Overrun::ns);
   return own;
@@ -96,13 +95,11 @@ Account explain_host(const Case& job, const graph::Excess& excess,
   }
   const auto [label, ns] =
       *std::ranges::max_element(by_range, {}, [](auto pair) { return pair.second; });
-  const std::string& range = job.graph.labels[label].name;
+  const std::string_view range = job.range_name(label);
   const std::string call =
       job.detail.host_activity(excess.rank, interval_of(job.graph.steps[overruns.front().step]));
   Account account;
-  const bool is_step = !job.result.iterations.empty() && job.graph.labels[label].parent == 0 &&
-                       job.result.iterations.back().name.starts_with(range);
-  if (2 * ns >= total_ns && !range.empty() && !is_step) {
+  if (2 * ns >= total_ns && !range.empty()) {
     account.place = " in " + quoted_name(range);
     const int iteration = graph::example_iteration(excess);
     if (excess.peer) {
@@ -205,7 +202,7 @@ Finding describe_culprits(const Case& job, const graph::Culprits& culprits) {
   }
   finding.message += "." + account.sentence;
   if (job.result.quality.lost_events > 0) {
-    finding.evidence.emplace_back("events were lost, so the true gain may be larger");
+    finding.evidence.emplace_back("events were lost, so the gain is less certain");
   }
   if (job.blame.shared_gpu()) {
     finding.message += fmt::format(" The ranks {}share a GPU, whose time slices distort the gain.",

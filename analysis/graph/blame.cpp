@@ -27,6 +27,8 @@ constexpr double kFeltShare = 0.2;
 constexpr std::size_t kTurnTakers = 3;
 /// ...and a straggler must cost this many times what the typical one of them does.
 constexpr double kTurnMargin = 4;
+/// Removing a large fault always uncovers some small one. That counts from this share of the gain.
+constexpr double kHiddenShare = 0.25;
 /// Each costs two replays, and nobody reads more.
 constexpr std::size_t kMostFindings = 6;
 
@@ -254,7 +256,8 @@ void keep_costly(const Graph& graph, const Replay& replay, std::vector<Culprits>
         groups.size() == 1 ? blame.joint_gain_ns : gain_without(graph, replay, {&group, 1});
     if (group.gain_ns >= worthwhile_ns ||
         (groups.size() > 1 &&
-         blame.joint_gain_ns - gain_without(graph, replay, groups, &group) >= worthwhile_ns)) {
+         blame.joint_gain_ns - gain_without(graph, replay, groups, &group) >=
+             std::max(worthwhile_ns, kHiddenShare * static_cast<double>(blame.joint_gain_ns)))) {
       blame.stragglers.push_back(group);
     }
   }

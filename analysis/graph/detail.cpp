@@ -62,6 +62,7 @@ KernelProfile Detail::kernels(RankIndex rank, int iteration) const {
       use->ns += kernel.end - kernel.start;
       if (kernel.end - kernel.start >= use->longest.end - use->longest.start) {
         use->longest = kernel;
+        use->full_name = name;
       }
     }
   };

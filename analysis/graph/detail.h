@@ -15,6 +15,7 @@ struct KernelUse {
   std::int64_t count = 0;
   Nanos ns = 0;
   Kernel longest;
+  std::string full_name;  ///< Of the longest.
 };
 
 /// The compute kernels of one rank's iteration, by short name.

@@ -6,7 +6,6 @@
 #include "analysis/graph/label_table.h"
 #include "analysis/graph/meetings.h"
 #include "analysis/graph/transfer_times.h"
-#include "trace/names.h"
 
 namespace dprof::analysis::graph {
 namespace {
@@ -43,7 +42,7 @@ void append_rank(const Job& job, RankGraph own, LabelTable& labels, Graph& graph
     const Exchange* exchange = summary.exchange_of(entry);
     if (exchange != nullptr && exchange->library == Library::kNccl &&
         function != Function::kUnknown && own.exchanges[entry.exchange].transfer != kNoStep) {
-      graph.steps[own.exchanges[entry.exchange].transfer].label = labels.named(to_string(function));
+      graph.steps[own.exchanges[entry.exchange].transfer].label = labels.function(function);
     }
   }
   for (Cost cost : own.costs) {

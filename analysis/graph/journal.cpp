@@ -38,6 +38,22 @@ std::vector<Row> take_front(std::vector<Row>& rows, Settled settled) {
   return std::exchange(rows, std::move(kept));
 }
 
+/// Each lane is in order already, and one usually has most of the work, so only the rest is sorted.
+void sort_by_issue(std::vector<GpuWork>& all, std::size_t lanes) {
+  std::vector<std::size_t> counts(lanes);
+  for (const GpuWork& work : all) {
+    ++counts[work.lane];
+  }
+  const auto busiest = std::ranges::max_element(counts) - counts.begin();
+  const auto rest = std::stable_partition(
+      all.begin(), all.end(), [&](const GpuWork& work) { return work.lane == busiest; });
+  const auto earlier = [](const GpuWork& a, const GpuWork& b) {
+    return std::pair(a.issued, a.start) < std::pair(b.issued, b.start);
+  };
+  std::stable_sort(rest, all.end(), earlier);
+  std::inplace_merge(all.begin(), rest, all.end(), earlier);
+}
+
 /// Finds a call by its correlation. Those count up, so their low bits are a good hash.
 class LaunchIndex {
  public:
@@ -139,7 +155,7 @@ void Journal::add_gpu_work(const ReducedWindow& window) {
                       .end = copy.end.ns,
                       .issued = copy.start.ns,
                       .correlation = copy.correlation,
-                      .label = labels_.named(to_string(copy.kind)),
+                      .label = labels_.copy(copy.kind),
                       .lane = lane_of(copy.device, copy.stream),
                       .memory = true,
                       .pageable = pageable && !small,
@@ -268,10 +284,7 @@ void Journal::find_launches() {
     }
     next_issue[work->lane] = work->issued;
   }
-  const auto by_issue = [](const GpuWork& a, const GpuWork& b) { return a.issued < b.issued; };
-  if (!std::is_sorted(gpu_.begin(), gpu_.end(), by_issue)) {
-    std::stable_sort(gpu_.begin(), gpu_.end(), by_issue);
-  }
+  sort_by_issue(gpu_, lanes_.size());
 }
 
 bool Journal::full() const {

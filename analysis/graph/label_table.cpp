@@ -30,6 +30,14 @@ std::uint32_t LabelTable::call(StringId name, const StringTable& strings) {
   return remembered(calls_, name, [&] { return named(strings[name]); });
 }
 
+std::uint32_t LabelTable::copy(MemoryOpKind kind) {
+  return remembered(copies_, kind, [&] { return named(to_string(kind)); });
+}
+
+std::uint32_t LabelTable::function(Function function) {
+  return remembered(functions_, function, [&] { return named(to_string(function)); });
+}
+
 std::uint32_t LabelTable::range(const Range& range, const StringTable& strings) {
   const bool is_operator = range.kind == RangeKind::kOperator;
   if (!is_operator && range.kind != RangeKind::kNvtx && range.kind != RangeKind::kAnnotation &&

@@ -24,6 +24,8 @@ class LabelTable {
   std::uint32_t named(std::string_view name, std::uint32_t parent = 0);
   std::uint32_t kernel(StringId name, const StringTable& strings);
   std::uint32_t call(StringId name, const StringTable& strings);
+  std::uint32_t copy(MemoryOpKind kind);
+  std::uint32_t function(Function function);
   /// 0 for a library's own ranges and for operators, except that autograd's are `kBackward`.
   std::uint32_t range(const Range& range, const StringTable& strings);
   /// The range `label` within the range `parent`.
@@ -39,6 +41,8 @@ class LabelTable {
   Known calls_;
   Known ranges_;
   Known operators_;
+  std::unordered_map<MemoryOpKind, std::uint32_t> copies_;
+  std::unordered_map<Function, std::uint32_t> functions_;
 };
 
 }  // namespace dprof::analysis::graph

@@ -8,13 +8,6 @@
 namespace dprof::analysis::graph {
 namespace {
 
-std::optional<Side> side_of(const Step& step) {
-  if (step.kind == StepKind::kCompute || step.kind == StepKind::kMemory) {
-    return Side::kGpu;
-  }
-  return step.kind == StepKind::kHost ? std::optional(Side::kHost) : std::nullopt;
-}
-
 /// 0 for each iteration that was captured in full, and NaN for the others. One that follows a
 /// missing one has taken in that one's work.
 Series blank_series(const Graph& graph, const RankSummary& rank) {

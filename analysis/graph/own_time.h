@@ -13,6 +13,14 @@ namespace dprof::analysis::graph {
 enum class Side : std::uint8_t { kHost, kGpu };
 constexpr std::array<Side, 2> kSides{Side::kHost, Side::kGpu};
 
+/// Whose own time a step is, if anyone's.
+constexpr std::optional<Side> side_of(const Step& step) {
+  if (step.kind == StepKind::kCompute || step.kind == StepKind::kMemory) {
+    return Side::kGpu;
+  }
+  return step.kind == StepKind::kHost ? std::optional(Side::kHost) : std::nullopt;
+}
+
 class OwnTime {
  public:
   OwnTime(const Graph& graph, const Job& job);

@@ -24,7 +24,7 @@ MPI_ENVIRONMENT = {
     "OMPI_MCA_oob_tcp_if_include": "lo",
 }
 # Each job's switches, and those that add its fault.
-REAL_FAULTS = [
+REAL_FAULTS: list[tuple[str, list[str], list[str]]] = [
     ("a sleeping rank", [], ["--late-rank", "1"]),
     ("the same, with blocking all-reduces", ["--no-overlap"], ["--late-rank", "1"]),
     ("a rank that turns late", [], ["--late-rank", "0", "--late-ms", "80", "--late-from", "14"]),
@@ -42,7 +42,8 @@ def verdict(met: bool) -> str:
 
 
 def simulated(build: Path, jobs: int, verbose: bool) -> None:
-    for switches, what in ([], "faulty"), (["--healthy"], "healthy"):
+    for what in "faulty", "healthy":
+        switches = ["--healthy"] if what == "healthy" else []
         lines = output_of(build / "tools" / "blame-trials", "--jobs", str(jobs), *switches)
         trials = [json.loads(line) for line in lines.splitlines()]
         wrong = [trial["summary"] for trial in trials if not trial["right"]]
@@ -77,8 +78,8 @@ def real(build: Path, scratch: Path, rounds: int) -> None:
         for _ in range(rounds):
             faulty = traced(build, scratch, ranks, job + fault)
             measured = length_ns(faulty) - length_ns(traced(build, scratch, ranks, job))
-            predicted = sum(finding["gain_ns"] for finding in faulty["findings"]
-                            if finding["kind"] == "straggler" and finding["ranks"] == [int(fault[1])])
+            predicted = sum(each["gain_ns"] for each in faulty["findings"]
+                            if each["kind"] == "straggler" and each["ranks"] == [int(fault[1])])
             errors.append(100 * (predicted / measured - 1))
         median = statistics.median(errors)
         print(f"train-mpi, {ranks} ranks, {name}: predicted gain off by {median:+.1f}% "

@@ -95,7 +95,11 @@ TEST(Blame, NamesTwoFaultsThatHideEachOther) {
 
 TEST(Blame, SparesRanksThatTakeTurns) {
   const JobPlan plan{.faults = {late({0}, {1}), late({1}, {3}), late({2}, {4}), late({3}, {6})}};
-  EXPECT_THAT(found(analysed(plan), "straggler"), IsEmpty());
+  const Result result = analysed(plan);
+  EXPECT_THAT(found(result, "straggler"), IsEmpty());
+  const std::vector<Finding> jitter = found(result, "jitter");
+  ASSERT_EQ(jitter.size(), 1U);
+  EXPECT_NEAR(jitter[0].gain_ns.value_or(0), true_gain(plan), 0.1 * true_gain(plan));
 }
 
 TEST(Blame, SparesAStepThatIsSlowOnEveryRank) {
