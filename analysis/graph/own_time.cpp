@@ -122,7 +122,7 @@ OwnTime::OwnTime(const Graph& graph, const Job& job) {
       if (const std::optional<Side> side = side_of(step)) {
         series_[static_cast<std::size_t>(*side)][rank][step.iteration] += step.work_ns;
       }
-      stalled_ns += step.lag_ns >= kStallNs && graph.on_gpu(rank, step) ? step.lag_ns : 0;
+      stalled_ns += step.stalled() && graph.on_gpu(rank, step) ? step.lag_ns : 0;
     }
     stalls.push_back(stalled_ns);
   }

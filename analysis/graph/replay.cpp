@@ -65,8 +65,9 @@ Nanos Replay::end_with(const Scenario& scenario) const {
     const StepId id = order[position];
     const Step& step = steps[id];
     const float scale = scenario.scales_[id];
+    const Binding lagged = step.kind == StepKind::kTransfer ? Binding::kCause : step.binding;
     const auto input = [&](StepId from, Binding binding) {
-      const Nanos lag = step.binding == binding ? static_cast<Nanos>(step.lag_ns) : 0;
+      const Nanos lag = lagged == binding ? static_cast<Nanos>(step.lag_ns) : 0;
       return from == kNoStep ? kUnconstrained : ends_[from] + lag;
     };
     Nanos ready = kUnconstrained;

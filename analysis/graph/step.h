@@ -4,6 +4,7 @@
 //   max(after, cause) + work,   or   launch + tail,   whichever is later,
 //
 // where `launch` is `offset` into the step `host`, and `lag` is added to the input that bound it.
+// A transfer's lag is the error between its clock and its peer's, and is always added to `cause`.
 #pragma once
 
 #include <cstdint>
@@ -50,6 +51,8 @@ struct Step {
   bool inferred : 1 = false;   ///< `cause` was guessed from timing.
   bool mixed : 1 = false;      ///< Its label names only the kernel that takes most of it.
   bool exchanges : 1 = false;  ///< A host step that ends by starting an exchange.
+
+  bool stalled() const { return kind != StepKind::kTransfer && lag_ns >= kStallNs; }
 };
 
 static_assert(sizeof(Step) == 48);

@@ -8,9 +8,11 @@
 namespace dprof::analysis::graph {
 namespace {
 
+using RankStep = std::pair<RankIndex, StepId>;
+
 /// The transfer steps of an operation's members, with their ranks.
 void gather_transfers(const Job& job, const Graph& graph, const JointOperation& operation,
-                      std::vector<std::pair<RankIndex, StepId>>& transfers) {
+                      std::vector<RankStep>& transfers) {
   transfers.clear();
   for (const EntryRef member : job.members_of(operation)) {
     if (const StepId step = graph.steps_of(job, member).transfer; step != kNoStep) {
@@ -19,40 +21,68 @@ void gather_transfers(const Job& job, const Graph& graph, const JointOperation& 
   }
 }
 
-/// For each clock, how much later than the others it usually sees a collective end. Causality can
-/// leave a clock off by as much as a straggler's lateness, which would pass for transfer time.
-std::vector<Nanos> end_biases(const Job& job, const Graph& graph) {
-  std::vector<Nanos> biases(job.fits.size());
-  if (std::ranges::count(job.fits, clocksync::Method::kCollectives, &clocksync::ClockFit::method) ==
-      0) {
-    return biases;
+/// How much later one clock sees a moment than another does. Causality can leave a clock off by as
+/// much as a straggler's lateness, and that would pass for transfer time.
+class ClockErrors {
+ public:
+  ClockErrors(const Job& job, const Graph& graph)
+      : job_(job), graph_(graph), samples_(job.fits.size()), by_collectives_(job.fits.size()) {
+    using clocksync::ClockFit;
+    if (std::ranges::count(job.fits, clocksync::Method::kCollectives, &ClockFit::method) == 0) {
+      return;
+    }
+    for (const JointOperation& operation : job.operations) {
+      gather_transfers(job, graph, operation, transfers_);
+      const Function function = job.signature(job.members_of(operation).front()).function;
+      if (std::ranges::all_of(transfers_,
+                              [&](auto each) { return clock(each) == clock(transfers_[0]); })) {
+        continue;
+      }
+      if (waits_for_everyone(function)) {
+        add_collective();
+      } else if (function == Function::kSend) {
+        const Nanos delay = end(transfers_[1]) - end(transfers_[0]);
+        Nanos& least = by_messages_.try_emplace({clock(transfers_[0]), clock(transfers_[1])}, delay)
+                           .first->second;
+        least = std::min(least, delay);
+      }
+    }
+    std::ranges::transform(samples_, by_collectives_.begin(), [](std::vector<Nanos>& sample) {
+      return median(std::move(sample)).value_or(0);
+    });
   }
-  std::vector<std::vector<Nanos>> samples(job.fits.size());
-  std::vector<std::pair<RankIndex, StepId>> transfers;
-  std::vector<Nanos> ends;
-  for (const JointOperation& operation : job.operations) {
-    gather_transfers(job, graph, operation, transfers);
-    const auto on_other_clock = [&](auto transfer) {
-      return job.fit_index[transfer.first] != job.fit_index[transfers.front().first];
-    };
-    if (!waits_for_everyone(job.signature(job.members_of(operation).front()).function) ||
-        std::ranges::none_of(transfers, on_other_clock)) {
-      continue;
-    }
-    ends.clear();
-    for (const auto& [rank, step] : transfers) {
-      ends.push_back(graph.steps[step].end_ns);
-    }
-    const Nanos usual = median(ends).value_or(0);
-    for (const auto& [rank, step] : transfers) {
-      samples[job.fit_index[rank]].push_back(graph.steps[step].end_ns - usual);
+
+  /// A collective ends at about one time everywhere, and the promptest receive ends with its send.
+  Nanos between(RankIndex peer, RankIndex rank, bool by_message) const {
+    const std::pair clocks{job_.fit_index[peer], job_.fit_index[rank]};
+    const auto promptest = by_message ? by_messages_.find(clocks) : by_messages_.end();
+    const Nanos error = promptest != by_messages_.end()
+                            ? promptest->second
+                            : by_collectives_[clocks.second] - by_collectives_[clocks.first];
+    const Nanos doubt = job_.uncertainty_ns(rank, peer).value_or(0);
+    return std::clamp(error, -doubt, doubt);
+  }
+
+ private:
+  std::uint32_t clock(RankStep transfer) const { return job_.fit_index[transfer.first]; }
+  Nanos end(RankStep transfer) const { return graph_.steps[transfer.second].end_ns; }
+
+  void add_collective() {
+    std::vector<Nanos> ends(transfers_.size());
+    std::ranges::transform(transfers_, ends.begin(), [&](RankStep each) { return end(each); });
+    const Nanos usual = median(std::move(ends)).value_or(0);
+    for (const RankStep& transfer : transfers_) {
+      samples_[clock(transfer)].push_back(end(transfer) - usual);
     }
   }
-  std::ranges::transform(samples, biases.begin(), [](std::vector<Nanos>& sample) {
-    return median(std::move(sample)).value_or(0);
-  });
-  return biases;
-}
+
+  const Job& job_;
+  const Graph& graph_;
+  std::vector<RankStep> transfers_;
+  std::vector<std::vector<Nanos>> samples_;  ///< By clock.
+  std::vector<Nanos> by_collectives_;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, Nanos> by_messages_;
+};
 
 }  // namespace
 
@@ -63,7 +93,7 @@ bool waits_for_everyone(Function function) {
 }
 
 void separate_waits(const Job& job, Graph& graph) {
-  const std::vector<Nanos> biases = end_biases(job, graph);
+  const ClockErrors errors(job, graph);
   for (RankIndex rank = 0; rank < graph.rank_count(); ++rank) {
     for (StepId id = graph.first_step[rank]; id < graph.first_step[rank + 1]; ++id) {
       Step& step = graph.steps[id];
@@ -74,14 +104,13 @@ void separate_waits(const Job& job, Graph& graph) {
       while (graph.steps[last].kind == StepKind::kMeeting) {
         last = graph.steps[last].cause;
       }
-      const RankIndex peer = graph.rank_of(last);
-      const Nanos doubt = job.uncertainty_ns(rank, peer).value_or(0);
-      const Nanos bias = biases[job.fit_index[rank]] - biases[job.fit_index[peer]];
+      const Nanos error = errors.between(graph.rank_of(last), rank, last == step.cause);
       const Nanos own = graph.steps[step.after].end_ns;
       const Nanos peers = graph.steps[last].end_ns;
-      const Nanos ready = std::max(own, peers + std::clamp(bias, -doubt, doubt));
-      step.binding = peers > own ? Binding::kCause : Binding::kAfter;
-      step.work_ns = static_cast<float>(std::max<Nanos>(0, step.end_ns - ready));
+      const Nanos released = std::min(peers + error, step.end_ns);
+      step.binding = released > own ? Binding::kCause : Binding::kAfter;
+      step.lag_ns = static_cast<float>(released - peers);
+      step.work_ns = static_cast<float>(std::max<Nanos>(0, step.end_ns - std::max(own, released)));
     }
   }
 }
@@ -91,12 +120,12 @@ void excuse_lost_waits(const Job& job, Graph& graph) {
     if (step.kind == StepKind::kTransfer && step.cause == kNoStep && step.work_ns >= kStallNs) {
       step.work_ns = 0;
     }
-    step.lag_ns = step.lag_ns >= kStallNs ? 0 : step.lag_ns;
+    step.lag_ns = step.stalled() ? 0 : step.lag_ns;
   }
   // An operation that lacks a member may have waited for it, so it keeps only the usual time.
   std::map<std::pair<Function, std::int64_t>, std::vector<float>> times;
   std::map<std::pair<Function, std::int64_t>, std::vector<StepId>> doubtful;
-  std::vector<std::pair<RankIndex, StepId>> transfers;
+  std::vector<RankStep> transfers;
   for (const JointOperation& operation : job.operations) {
     gather_transfers(job, graph, operation, transfers);
     const Signature& what = job.signature(job.members_of(operation).front());

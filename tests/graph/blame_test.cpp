@@ -66,6 +66,17 @@ TEST(Blame, NamesTheOneIterationOfAStageThatHasNoReplica) {
   EXPECT_THAT(finding.iterations, ElementsAre(2));
 }
 
+TEST(Blame, SeesThatAHostWithAFullLaunchQueueIsWaiting) {
+  JobPlan plan{.data = 2, .kernels = 100, .syncs = false, .faults = {slow({1})}};
+  culprit(plan);
+  plan.faults = {{FaultKind::kLateHost, {0}, {}, 2 * kSecond}};
+  culprit(plan);
+  // The queue carries the GPU through a shorter delay.
+  plan.faults = {{FaultKind::kLateHost, {0}, {4}, 200 * kMillisecond}};
+  ASSERT_EQ(true_gain(plan), 0);
+  EXPECT_THAT(analysed(plan).findings, IsEmpty());
+}
+
 TEST(Blame, PutsRanksThatAreLateTogetherInOneFinding) {
   culprit({.faults = {late({1, 2})}});
 }

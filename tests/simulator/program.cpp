@@ -60,7 +60,9 @@ class ProgramWriter {
     add({.action = Action::kJoin, .axis = Axis::kData});
     add({.name = kAdamKernel, .ns = 2 * plan_.kernel_ns});
     add({.action = Action::kPop});
-    add({.action = Action::kSync});
+    if (plan_.syncs) {
+      add({.action = Action::kSync});
+    }
     return std::move(program_);
   }
 

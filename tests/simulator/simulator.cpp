@@ -21,6 +21,7 @@ constexpr Nanos kBetweenKernelsNs = kMicrosecond;
 constexpr Nanos kNetworkLatencyNs = 25 * kMicrosecond;
 constexpr double kNetworkBytesPerNs = 40;
 constexpr double kHiccupChance = 0.05;
+constexpr std::size_t kLaunchQueueDepth = 1024;
 
 /// A collective, or a send with its receive, while its members arrive.
 struct Rendezvous {
@@ -80,8 +81,9 @@ class Worker {
 
   Nanos end(bool last, const std::function<void(Rank, const Batch&)>& store) {
     pop();
-    recorder_.flush(host_, last, store);
-    return host_;
+    const Nanos end = std::max(host_, streams_[kComputeStream]);
+    recorder_.flush(end, last, store);
+    return end;
   }
 
  private:
@@ -142,6 +144,14 @@ class Worker {
     return {start, start + ns};
   }
 
+  void launch(const Instruction& instruction) {
+    Nanos& room = queue_[launches_++ % queue_.size()];
+    call("cudaLaunchKernel", CudaCallKind::kLaunch, room);
+    const Span span = compute_for(vary(instruction.ns * gpu_pace_));
+    room = span.end;
+    recorder_.kernel(instruction, span);
+  }
+
   void copy(const Instruction& instruction) {
     if (!instruction.pageable) {
       call("cudaMemcpyAsync", CudaCallKind::kCopy);
@@ -157,8 +167,7 @@ class Worker {
   void use_gpu(const Instruction& instruction) {
     switch (instruction.action) {
       case Action::kKernel:
-        call("cudaLaunchKernel", CudaCallKind::kLaunch);
-        return recorder_.kernel(instruction, compute_for(vary(instruction.ns * gpu_pace_)));
+        return launch(instruction);
       case Action::kCopy:
         return copy(instruction);
       case Action::kAllocate:
@@ -258,6 +267,8 @@ class Worker {
   std::size_t next_ = 0;
   Nanos host_ = 0;
   std::array<Nanos, stream_of(Axis::kPipeline) + 1> streams_{};  ///< When each is free.
+  std::array<Nanos, kLaunchQueueDepth> queue_{};                 ///< When the latest kernels end.
+  std::size_t launches_ = 0;
   std::vector<std::pair<std::string, Nanos>> open_;
   std::map<std::tuple<std::uint64_t, Function, int>, std::int64_t> sequences_;
   std::optional<Arrival> arrival_;

@@ -57,6 +57,7 @@ struct JobPlan {
   int ranks_per_host = 8;
   bool sharded = false;  ///< All-gathers weights and reduce-scatters gradients, as FSDP does.
   bool overlap = true;   ///< Gradients are reduced during the backward pass.
+  bool syncs = true;     ///< Else the host runs ahead until CUDA's launch queue is full.
   Nanos kernel_ns = 400 * kMicrosecond;
   Nanos load_ns = 2 * kMillisecond;
   std::int64_t bucket_bytes = std::int64_t{64} << 20;
