@@ -4,7 +4,7 @@
 //   max(after, cause) + work,   or   launch + tail,   whichever is later,
 //
 // where `launch` is `offset` into the step `host`, and `lag` is added to the input that bound it.
-// A transfer's lag is the error between its clock and its peer's, and is always added to `cause`.
+// A message's lag is the error between its clock and its peer's, and is always added to `cause`.
 #pragma once
 
 #include <cstdint>

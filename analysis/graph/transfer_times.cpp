@@ -41,10 +41,7 @@ class ClockErrors {
       if (waits_for_everyone(function)) {
         add_collective();
       } else if (function == Function::kSend) {
-        const Nanos delay = end(transfers_[1]) - end(transfers_[0]);
-        Nanos& least = by_messages_.try_emplace({clock(transfers_[0]), clock(transfers_[1])}, delay)
-                           .first->second;
-        least = std::min(least, delay);
+        add_message(transfers_[0], transfers_[1]);
       }
     }
     std::ranges::transform(samples_, by_collectives_.begin(), [](std::vector<Nanos>& sample) {
@@ -52,13 +49,16 @@ class ClockErrors {
     });
   }
 
-  /// A collective ends at about one time everywhere, and the promptest receive ends with its send.
+  /// A collective ends at about one time everywhere, and a receive that waited ends with its send.
   Nanos between(RankIndex peer, RankIndex rank, bool by_message) const {
-    const std::pair clocks{job_.fit_index[peer], job_.fit_index[rank]};
-    const auto promptest = by_message ? by_messages_.find(clocks) : by_messages_.end();
-    const Nanos error = promptest != by_messages_.end()
-                            ? promptest->second
-                            : by_collectives_[clocks.second] - by_collectives_[clocks.first];
+    const std::uint32_t from = job_.fit_index[peer];
+    const std::uint32_t to = job_.fit_index[rank];
+    Nanos error = by_collectives_[to] - by_collectives_[from];
+    if (by_message && by_messages_.contains({from, to})) {
+      error = by_messages_.at({from, to});
+    } else if (by_message && by_messages_.contains({to, from})) {
+      error = -by_messages_.at({to, from});
+    }
     const Nanos doubt = job_.uncertainty_ns(rank, peer).value_or(0);
     return std::clamp(error, -doubt, doubt);
   }
@@ -66,6 +66,20 @@ class ClockErrors {
  private:
   std::uint32_t clock(RankStep transfer) const { return job_.fit_index[transfer.first]; }
   Nanos end(RankStep transfer) const { return graph_.steps[transfer.second].end_ns; }
+
+  Nanos stay(RankStep transfer) const {
+    return end(transfer) - graph_.steps[graph_.steps[transfer.second].after].end_ns;
+  }
+
+  void add_message(RankStep send, RankStep receive) {
+    // A receive that finds its message ready takes about as long as the send.
+    constexpr Nanos kWaitedRatio = 10;
+    if (stay(receive) > kWaitedRatio * stay(send) + kStallNs) {
+      const Nanos delay = end(receive) - end(send);
+      Nanos& least = by_messages_.try_emplace({clock(send), clock(receive)}, delay).first->second;
+      least = std::min(least, delay);
+    }
+  }
 
   void add_collective() {
     std::vector<Nanos> ends(transfers_.size());
@@ -109,7 +123,8 @@ void separate_waits(const Job& job, Graph& graph) {
       const Nanos peers = graph.steps[last].end_ns;
       const Nanos released = std::min(peers + error, step.end_ns);
       step.binding = released > own ? Binding::kCause : Binding::kAfter;
-      step.lag_ns = static_cast<float>(released - peers);
+      // The last to reach a meeting can change in a replay, and the error with it.
+      step.lag_ns = last == step.cause ? static_cast<float>(released - peers) : 0;
       step.work_ns = static_cast<float>(std::max<Nanos>(0, step.end_ns - std::max(own, released)));
     }
   }

@@ -77,6 +77,21 @@ TEST(Blame, SeesThatAHostWithAFullLaunchQueueIsWaiting) {
   EXPECT_THAT(analysed(plan).findings, IsEmpty());
 }
 
+TEST(Blame, PricesAFaultAlikeWhenItLeavesAClockInDoubt) {
+  JobPlan plan{.data = 1, .tensor = 8, .ranks_per_host = 4, .faults = {slow({1})}};
+  plan.faults.front().factor = 2.5;
+  for (plan.seed = 1; plan.seed <= 3; ++plan.seed) {
+    plan.skew_ns = 2 * kMillisecond;
+    culprit(plan);
+  }
+  culprit({.data = 1,
+           .pipeline = 4,
+           .layers = 2,
+           .ranks_per_host = 1,
+           .skew_ns = 300 * kMillisecond,
+           .faults = {{FaultKind::kLateHost, {2}, {}, 100 * kMillisecond}}});
+}
+
 TEST(Blame, PutsRanksThatAreLateTogetherInOneFinding) {
   culprit({.faults = {late({1, 2})}});
 }

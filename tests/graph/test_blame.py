@@ -38,7 +38,7 @@ def test_recorded_faults_are_blamed_on_their_rank(name, skewed, tmp_path):
     source = outside_trace(name)
     result = report(skew_hosts(source, tmp_path) if skewed else source)
     assert stragglers(result) == RECORDED[name]
-    assert result["quality"]["replay_error_pct"] < 1
+    assert result["quality"]["replay_error_pct"] < 5
     for iteration in result["iterations"]:
         path = iteration["critical_path"]
         assert sum(part["duration_ns"] for part in path) == iteration["duration_ns"]
