@@ -7,6 +7,8 @@ namespace {
 
 /// Keeps replayed operations' ids apart from eager ones', and from MPI's at bit 62.
 constexpr std::uint64_t kReplayedIdBit = std::uint64_t{1} << 61;
+/// Far more than a host can be ahead of its GPU. Past it, their plans are not coming.
+constexpr std::size_t kMaxWaitingReplays = 1 << 16;
 
 }  // namespace
 
@@ -79,12 +81,13 @@ void GraphReplays::launch(const ring::GraphRecord& record, ThreadId thread) {
 }
 
 void GraphReplays::write(LocalTime overdue, Batch& batch) {
+  const bool crowded = replays_.size() > kMaxWaitingReplays;
   std::erase_if(replays_, [&](const Replay& replay) {
     NcclGroup& group = *replay.node.group;
     // A send or receive cannot be written without its peer, so it waits for as long as it takes.
     const auto can_guess = [&] {
-      return overdue == LocalTime::max() ||
-             (replay.time < overdue && std::ranges::all_of(group.calls, &NcclCall::is_identified));
+      return replay.time < overdue && (overdue == LocalTime::max() || crowded ||
+                                       std::ranges::all_of(group.calls, &NcclCall::is_identified));
     };
     const bool due = group.is_planned(replay.node.launch) || can_guess();
     if (due) {

@@ -52,6 +52,8 @@ def test_launches_and_plans_may_come_from_other_threads_in_either_order():
         cuda = Cuda()
         nccl = Nccl(5, cuda)
         group, entered = nccl.begin([("AllReduce", 1)])
+        cuda.launch("the application's own, inside the group")
+        nccl.state(group, 24)
         nccl.stop(group)
         on_another_thread(lambda: (nccl.launch(group), nccl.plan(entered)))
         group, entered = nccl.begin([("Send", 2, 0)])
@@ -60,7 +62,7 @@ def test_launches_and_plans_may_come_from_other_threads_in_either_order():
         nccl.launch(group)
         nccl.stop(group)
     """, cuda=True)
-    assert [(op.bytes, op.correlation) for op in rows.operations] == [(4, 1), (8, 2)]
+    assert [(op.bytes, op.correlation) for op in rows.operations] == [(4, 2), (8, 3)]
 
 
 def test_one_thread_may_drive_several_gpus():

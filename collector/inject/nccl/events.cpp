@@ -1,5 +1,6 @@
 #include "collector/inject/nccl/events.h"
 
+#include <optional>
 #include <utility>
 
 #include "collector/inject/launches.h"
@@ -21,9 +22,7 @@ struct Position {
   Handle launch_group;
   std::uint64_t plan = 0;
   std::uint64_t last_captured_call = 0;
-  bool plan_has_launch = false;  ///< Before version 5, as are the rest.
-  bool plan_is_captured = false;
-  bool plan_is_replay = false;
+  std::optional<Launch> plan_launch;  ///< Before version 5, as is the next.
   bool is_launching_thread = false;
 };
 
@@ -94,24 +93,26 @@ Handle call_without_parent(Context& context, const Arguments& arguments) {
   if (here.plan == 0) {
     begin_plan();
   }
-  if (!std::exchange(here.plan_has_launch, true)) {
-    const Launch launch = take_launch();
-    here.plan_is_captured = launch.graph_node != 0;
-    // The driver runs replays on a thread of its own, which is all that tells them apart when
-    // launches are not seen.
-    const bool launched = !graphs || launch.correlation != 0 || here.plan_is_captured;
-    here.is_launching_thread = here.is_launching_thread || launched;
-    here.plan_is_replay = !launched && !here.is_launching_thread;
-    if (!here.plan_is_replay) {
-      emit_launch(context.token(), {HandleKind::kGroup, here.plan_is_captured, here.plan}, launch);
-    }
+  const bool is_first = !here.plan_launch;
+  if (is_first) {
+    here.plan_launch = take_launch();
   }
-  if (here.plan_is_replay) {
+  const Launch launch = *here.plan_launch;
+  const bool captured = launch.graph_node != 0;
+  // The driver runs replays on a thread of its own, which is all that tells them apart when
+  // launches are not seen.
+  here.is_launching_thread |= !graphs || captured || launch.correlation != 0;
+  if (!here.is_launching_thread) {
     dprof_count("nccl_operations_unidentified", 1, "");
     return {};
   }
-  return emit_call(context, {HandleKind::kGroup, here.plan_is_captured, here.plan}, arguments,
-                   !graphs);
+  // The wrapper cannot tell when an eager plan is complete, so each of its calls stands alone.
+  const Handle group =
+      captured ? Handle{HandleKind::kGroup, true, here.plan} : Handle::fresh(HandleKind::kGroup);
+  if (is_first || !captured) {
+    emit_launch(context.token(), group, launch);
+  }
+  return emit_call(context, group, arguments, !graphs);
 }
 
 void end_plan() {
@@ -138,8 +139,12 @@ void emit_phase(Handle handle, ProxyPhase phase, std::int64_t value = -1) {
 
 Handle begin_group(bool captured) {
   position.group_announced_launch = false;
-  last_launch = {};
+  forget_launch();
   return Handle::fresh(HandleKind::kGroup, captured);
+}
+
+void forget_launch() {
+  last_launch = {};
 }
 
 Handle enter_call(Context& context, Handle group, const Arguments& arguments, bool captured) {
@@ -152,7 +157,7 @@ Handle begin_launch(const Context& context, Handle group) {
   here.group_announced_launch = true;
   here.launch_context = context.token();
   here.launch_group = group;
-  last_launch = {};
+  forget_launch();
   return {HandleKind::kLaunch};
 }
 
@@ -160,7 +165,7 @@ Handle begin_plan() {
   const Handle plan = Handle::fresh(HandleKind::kPlan);
   Position& here = position;
   here.plan = plan.id;
-  here.plan_has_launch = false;
+  here.plan_launch.reset();
   return plan;
 }
 

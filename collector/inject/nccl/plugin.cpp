@@ -131,6 +131,9 @@ int stop_event(void* handle) {
 template <int kVersion>
 int record_state(void* pointer, State state, std::size_t* arguments) {
   const Handle handle = Handle::from(pointer);
+  if (handle.kind == HandleKind::kGroup) {
+    forget_launch();
+  }
   const HandleKind sized = kVersion <= 3 ? HandleKind::kProxyOp : HandleKind::kProxyStep;
   record_proxy_state(handle, state, handle.kind == sized ? arguments : nullptr);
   return 0;
