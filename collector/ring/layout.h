@@ -73,10 +73,14 @@ struct Block {
 };
 static_assert(sizeof(Block) == kBlockBytes);
 
+constexpr std::int64_t kGpuOff = -1;
+
 /// All zeros is its valid empty state.
 struct Shared {
   /// Written by the wrapper. The process's own thread sleeps on it as a futex.
   alignas(64) std::atomic<Level> level;
+  /// Since when GPU work is recorded: 0 if none has been missed, or kGpuOff.
+  std::atomic<std::int64_t> gpu_since;
   std::atomic<bool> exited;  ///< The process ran its exit handlers.
   alignas(64) std::atomic<std::uint64_t> lost_events;
   alignas(64) std::atomic<std::uint64_t> claims;

@@ -148,6 +148,11 @@ void TracedProcess::set_level(CaptureLevel level) {
   ring::wake(*state_->shared);
 }
 
+std::optional<LocalTime> TracedProcess::gpu_recorded_since() const {
+  const std::int64_t since = state_->shared->gpu_since.load();
+  return since == ring::kGpuOff ? std::nullopt : std::optional(LocalTime{since});
+}
+
 void TracedProcess::drain(Batch& batch) {
   const LocalTime now{ring::now_ns()};
   state_->read(now, batch);

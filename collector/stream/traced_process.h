@@ -43,8 +43,11 @@ class TracedProcess {
   /// attached, or when it last created an NCCL communicator.
   std::optional<std::string> variable(std::string_view name) const;
 
-  /// Ranges and operations follow at once, and GPU work within milliseconds.
+  /// Ranges and operations follow at once, and GPU work when CUPTI is ready.
   void set_level(CaptureLevel level);
+  /// Since when it has missed no GPU work. Null until CUPTI is ready, which for a first window has
+  /// taken 0.3 s on a busy GPU.
+  std::optional<LocalTime> gpu_recorded_since() const;
 
   /// Appends what was recorded since the last call, with a Heartbeat and OpenRanges about once a
   /// second. Call it every 100 ms or sooner. The batch's texts may be cleared between calls.

@@ -41,6 +41,7 @@ void RecordedProcess::set_level(CaptureLevel level, LocalTime now) {
   if (level == level_) {
     return;
   }
+  note_opening();
   level_ = level;
   if (rings_) {
     rings_->set_level(level);
@@ -49,13 +50,27 @@ void RecordedProcess::set_level(CaptureLevel level, LocalTime now) {
     cpu_->enable(level == CaptureLevel::kFull);
   }
   const std::vector<LocalInterval>& windows = trigger_.windows();
-  if (options_.capture.trigger == Trigger::kNone ||
-      (!windows.empty() && now < windows.back().end)) {
+  opening_since_.reset();
+  if (options_.capture.trigger == Trigger::kNone && level == CaptureLevel::kFull) {
+    opening_since_ = now;
+    note_opening();
+  } else if (options_.capture.trigger == Trigger::kNone ||
+             (!windows.empty() && now < windows.back().end)) {
     rows_.capture_changes.push_back({now, level});
   }
 }
 
+/// A window that began before its kernels were recorded would show an idle GPU.
+void RecordedProcess::note_opening() {
+  const std::optional<LocalTime> ready = rings_ ? rings_->gpu_recorded_since() : opening_since_;
+  if (opening_since_ && ready) {
+    rows_.capture_changes.push_back({std::max(*opening_since_, *ready), CaptureLevel::kFull});
+    opening_since_.reset();
+  }
+}
+
 void RecordedProcess::drain() {
+  note_opening();
   if (rings_) {
     rings_->drain(rows_);
   }
@@ -68,6 +83,7 @@ void RecordedProcess::drain() {
 }
 
 void RecordedProcess::finish(std::optional<Ending> ending) {
+  note_opening();
   if (rings_) {
     rings_->finish(rows_);
   }

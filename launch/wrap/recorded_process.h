@@ -52,6 +52,8 @@ class RecordedProcess {
   void send(const CaptureTrigger& governing, LocalTime now);
 
  private:
+  void note_opening();
+
   const WrapOptions& options_;
   std::string program_;
   Conduct conduct_;
@@ -59,6 +61,7 @@ class RecordedProcess {
   std::unique_ptr<collector::TracedProcess> rings_;
   std::optional<collector::CpuSampler> cpu_;
   CaptureLevel level_;
+  std::optional<LocalTime> opening_since_;  ///< Of a window that the GPU has yet to follow.
   CaptureTrigger trigger_;
   WindowFilter filter_;
   StepFinder steps_;

@@ -2,9 +2,13 @@
 
 import collections
 import signal
+import sys
+import time
 
 import pytest
-from collected import LIGHT, OFF, play
+from collected import LIGHT, OFF, fakes_environment, play
+from harness import WRAP, dprof, wait_until
+from wrapped import job, processes
 
 
 def test_a_kernel_is_demangled_and_shares_its_launch_s_correlation():
@@ -170,3 +174,26 @@ def test_a_forked_child_s_exit_flushes_nothing_of_its_parent_s():
             assert os.wait()[1] == 0
     """, cuda=True)
     assert len(rows.kernels) == 20
+
+
+def test_a_window_opens_when_cupti_is_ready_rather_than_when_it_was_asked_for(tmp_path):
+    script = """
+from fakes import *
+cuda = Cuda()
+cuda.variable("enable_ms").value = 500
+print(flush=True)
+while not cuda.fake.fake_callbacks_on(b"cuStreamSynchronize"):
+    time.sleep(0.01)
+time.sleep(0.1)
+cuda.launch()
+"""
+    directory = tmp_path / "run.dprof"
+    with job(tmp_path, WRAP, "-o", directory, "--start-later", "true", sys.executable, "-c", script,
+             env=fakes_environment(cuda=True)) as wrapper:
+        wrapper.stdout.readline()
+        wait_until(lambda: processes(directory), "the rank to connect")
+        asked = time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
+        dprof("start", directory)
+        assert wrapper.wait(60) == 0
+    (process,) = processes(directory)
+    assert process["kernels"] == 1 and process["captures"][-1]["time"] >= asked + 500_000_000

@@ -61,10 +61,15 @@ def collect_one(*command, **options):
     return process
 
 
-def play(script, cuda=False, **options):
-    """Runs `script` with the names of `fakes.py` in scope, and gives its process's rows."""
+def fakes_environment(cuda):
+    """Lets Python import `fakes.py`, and with `cuda` gives it the fake CUPTI."""
     variables = {"PYTHONPATH": SOURCE / "tests" / "collector" / "programs"}
     if cuda:
         variables["DPROF_CUPTI"] = built(TOOLS / "libfake_cupti.so")
+    return environment(**variables)
+
+
+def play(script, cuda=False, **options):
+    """Runs `script` with the names of `fakes.py` in scope, and gives its process's rows."""
     code = "from fakes import *\n" + textwrap.dedent(script)
-    return collect_one(sys.executable, "-S", "-c", code, env=environment(**variables), **options)
+    return collect_one(sys.executable, "-S", "-c", code, env=fakes_environment(cuda), **options)

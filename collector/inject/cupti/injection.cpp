@@ -101,12 +101,15 @@ std::string Tracer::start() {
     unsubscribe();
     return explain(result);
   }
+  // No GPU work can have come before this.
+  shared()->gpu_since.store(recording_ ? 0 : ring::kGpuOff);
   return "";
 }
 
 CUptiResult Tracer::record_work(bool on) {
   recording_ = on;
   if (!on) {
+    shared()->gpu_since.store(ring::kGpuOff);
     trace_calls(false);
   }
   const auto change = on ? library.enable : library.disable;
@@ -119,6 +122,7 @@ CUptiResult Tracer::record_work(bool on) {
   }
   if (on) {
     trace_calls(true);
+    shared()->gpu_since.store(ring::now_ns());
   }
   answered_launches_ = eager_launches.load();
   return result;
@@ -153,6 +157,7 @@ void Tracer::count_dropped() {
 void Tracer::give_up(const char* reason) {
   stopped_ = true;
   trace_calls(false);
+  shared()->gpu_since.store(0);
   dprof_source("cuda", reason);
 }
 

@@ -2,6 +2,7 @@
 // Like the real one, it holds a buffer back while any of its records is unfinished.
 
 #include <cupti.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdint>
@@ -78,6 +79,7 @@ extern "C" {
 
 int fake_subscribers = 0;
 int fake_clocks = 0;
+int fake_enable_ms = 0;
 int fake_taken_over = 0;
 int fake_dropped = 0;  ///< Negative to fail the query.
 
@@ -201,6 +203,7 @@ CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute, std::size_t*, voi
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+  usleep(kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ? fake_enable_ms * 1000 : 0);
   return record_kernels(kind, true);
 }
 
