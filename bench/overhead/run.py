@@ -129,9 +129,10 @@ class Bench:
     def mpi(self) -> None:
         print("The MPI example on two ranks")
         subprocess.run(
-            ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader", "-np",
-             "2", *self.wrapped("mpi").prefix, str(self.build / "bin" / "train-mpi"), "--steps",
-             "1000", "--load-ms", "0", "--bucket-kib", "16"], check=True, capture_output=True)
+            ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader",
+             "--mca", "oob_tcp_if_include", "lo", "-np", "2", *self.wrapped("mpi").prefix,
+             str(self.build / "bin" / "train-mpi"), "--steps", "1000", "--load-ms", "0",
+             "--bucket-kib", "16"], check=True, capture_output=True)
         self.report_size(self.scratch / "mpi")
 
     def launches(self) -> None:

@@ -11,7 +11,7 @@ constexpr Nanos kLaunchWait = kSecond;
 constexpr std::size_t kMaxOverdueGroups = 4096;
 
 /// Writes what is known of an eager group. Returns whether nothing more is to come.
-bool write_eager(NcclGroup& group, bool overdue, Batch& batch) {
+bool write_eager(NcclGroup& group, bool overdue, std::int64_t& unplanned_broadcasts, Batch& batch) {
   bool complete = !group.calls.empty();
   for (NcclCall& call : group.calls) {
     const bool final = group.launch_of(call, false).has_value();
@@ -19,6 +19,10 @@ bool write_eager(NcclGroup& group, bool overdue, Batch& batch) {
     complete = complete && final;
     call.row.correlation = launch ? group.launches[*launch].correlation : 0;
     if ((final || overdue) && call.is_identified() && call.written != call.row.correlation) {
+      // From 2.29.2, NCCL shows neither a broadcast's plan nor its network transfers.
+      if (!call.written && !call.plan && call.row.function == Function::kBroadcast) {
+        ++unplanned_broadcasts;
+      }
       call.written = call.row.correlation;
       batch.operations.push_back(call.with_texts(batch));
     }
@@ -84,15 +88,19 @@ void NcclDecoder::settle(LocalTime cut, Batch& batch) {
 
 void NcclDecoder::write_groups(LocalTime overdue, Batch& batch) {
   std::size_t surplus = groups_.size() - std::min(groups_.size(), kMaxOverdueGroups);
+  std::int64_t unplanned_broadcasts = 0;
   for (auto entry = groups_.begin(); entry != groups_.end();) {
     NcclGroup& group = *entry->second;
     const bool is_overdue = group.time < overdue;
     // A captured group lives on in its graph, once no further launch can join it.
     const bool done = group.captured ? is_overdue && !group.launches.empty()
-                                     : write_eager(group, is_overdue, batch);
+                                     : write_eager(group, is_overdue, unplanned_broadcasts, batch);
     const bool given_up = is_overdue && (group.calls.empty() || surplus > 0);
     surplus -= surplus > 0 ? 1 : 0;
     entry = done || given_up ? groups_.erase(entry) : std::next(entry);
+  }
+  if (unplanned_broadcasts > 0) {
+    batch.add_quality("nccl_broadcasts_unplanned", unplanned_broadcasts);
   }
   if (calls_.size() > 2 * calls_after_sweep_) {
     std::erase_if(calls_, [](const auto& entry) { return entry.second.group.expired(); });

@@ -40,7 +40,8 @@ def test_every_node_of_every_replay_is_kept():
             cuda.replay(graph)
         cuda.kernel("orphan", 0)
     """, cuda=True)
-    assert sorted(collections.Counter(k.correlation for k in rows.kernels).values()) == [1] + [3] * 10
+    per_launch = collections.Counter(kernel.correlation for kernel in rows.kernels)
+    assert sorted(per_launch.values()) == [1] + [3] * 10
 
 
 def test_impossible_times_are_counted_and_a_small_inversion_is_kept():
@@ -120,10 +121,11 @@ def test_cupti_is_left_to_an_earlier_subscriber():
     assert not rows.source("cuda").available and "another profiler" in rows.source("cuda").reason
 
 
-def test_a_later_client_that_takes_the_records_is_noticed():
+def test_a_later_client_that_takes_the_records_and_frees_a_buffer_is_noticed():
     rows = play("""
         cuda = Cuda()
-        cuda.variable("taken_over").value = 1
+        cuda.launch(running=True)
+        cuda.fake.fake_take_buffer_away()
         for _ in range(50):
             cuda.launch()
     """, cuda=True)
@@ -181,6 +183,7 @@ def test_a_window_opens_when_cupti_is_ready_rather_than_when_it_was_asked_for(tm
 from fakes import *
 cuda = Cuda()
 cuda.variable("enable_ms").value = 500
+Nccl(size=1, rank=0)
 print(flush=True)
 while not cuda.fake.fake_callbacks_on(b"cuStreamSynchronize"):
     time.sleep(0.01)
@@ -191,7 +194,7 @@ cuda.launch()
     with job(tmp_path, WRAP, "-o", directory, "--start-later", "true", sys.executable, "-c", script,
              env=fakes_environment(cuda=True)) as wrapper:
         wrapper.stdout.readline()
-        wait_until(lambda: processes(directory), "the rank to connect")
+        wait_until(lambda: processes(directory), "the rank to connect", 30)
         asked = time.clock_gettime_ns(time.CLOCK_MONOTONIC_RAW)
         dprof("start", directory)
         assert wrapper.wait(60) == 0

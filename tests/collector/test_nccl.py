@@ -85,12 +85,13 @@ def test_an_unannounced_kernel_holds_its_group():
     rows = play("""
         cuda = Cuda()
         nccl = Nccl(5, cuda)
-        group, _ = nccl.begin([("AllReduce", 1)])
+        group, _ = nccl.begin([("AllReduce", 1), ("Broadcast", 1)])
         cuda.launch("ncclSymkDevKernel_AllReduce")
         nccl.stop(group)
         nccl.run(("AllReduce", 2))
     """, cuda=True)
-    assert summary(rows, "sequence", "correlation") == [(0, 1), (1, 2)]
+    assert summary(rows, "sequence", "correlation") == [(0, 1), (0, 1), (1, 2)]
+    assert rows.counters == {"nccl_broadcasts_unplanned": 1}
 
 
 def test_a_call_that_blocks_before_its_launch_is_shown_and_then_completed():
@@ -116,7 +117,8 @@ def test_numbers_run_on_while_nothing_is_recorded(version):
         steer("1")
         nccl.run(("AllReduce", 1), ("Send", 1, 2))
     """, level=OFF)
-    assert summary(rows, "function", "sequence", "ordinal") == [("AllReduce", 3, 3), ("Send", 3, -1)]
+    assert summary(rows, "function", "sequence", "ordinal") == [
+        ("AllReduce", 3, 3), ("Send", 3, -1)]
 
 
 @pytest.mark.parametrize("version, planned_at_capture", [(4, True), (5, True), (5, False)])
@@ -177,7 +179,8 @@ def test_old_nccl_replays_are_counted_rather_than_mistaken_for_eager_calls(level
     assert len(rows.kernels) == (0 if level == LIGHT else 12)
 
 
-@pytest.mark.parametrize("version, depth, sizes", [(5, 1, [300]), (5, 2, [100, 200]), (3, 2, [300])])
+@pytest.mark.parametrize("version, depth, sizes", [
+    (5, 1, [300]), (5, 2, [100, 200]), (3, 2, [300])])
 def test_proxy_work_is_counted_once_after_its_parent_has_stopped(version, depth, sizes):
     rows = play(f"""
         nccl = Nccl({version})

@@ -35,8 +35,8 @@ def test_kernel_counts_are_those_that_nsys_gave_for_the_same_program():
 
 def test_ten_replays_of_a_graph_are_ten_collectives():
     operations = report(RECORDED / "graph")["operations"]
-    assert [(row["count"], row["bytes"]) for row in operations if row["function"] == "AllReduce"] == [
-        (10, 1 << 20)]
+    (row,) = [row for row in operations if row["function"] == "AllReduce"]
+    assert (row["count"], row["bytes"]) == (10, 1 << 20)
 
 
 @pytest.mark.parametrize("name, kind, rank, cause, words", [

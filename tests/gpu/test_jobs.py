@@ -55,13 +55,12 @@ def test_a_graph_replayed_ten_times_gives_ten_matched_collectives(tmp_path):
 
 def test_kernel_counts_equal_those_of_nsys(tmp_path):
     train(tmp_path / "run.dprof", 2)
-    run(nsys(), "profile", "-t", "cuda", "-s", "none", "--cpuctxsw=none", "--export", "sqlite", "-o",
-        tmp_path / "peer", *nccl_ranks(2), BIN / "train", env=nccl_environment())
+    run(nsys(), "profile", "-t", "cuda", "-s", "none", "--cpuctxsw=none", "--export", "sqlite",
+        "-o", tmp_path / "peer", *nccl_ranks(2), BIN / "train", env=nccl_environment())
     theirs = sqlite3.connect(tmp_path / "peer.sqlite").execute(
         "SELECT value, COUNT(*) FROM CUPTI_ACTIVITY_KIND_KERNEL JOIN StringIds"
         " ON id = demangledName GROUP BY value").fetchall()
     ours = stats(tmp_path / "run.dprof", "cuda_gpu_kern_sum")
-    print(theirs, ours)
     assert theirs and collections.Counter(count for _, count in theirs) == collections.Counter(
         int(row["Instances"]) for row in ours)
 
@@ -72,7 +71,6 @@ def test_a_stuck_rank_is_named_live_and_after_the_kill(tmp_path):
             tmp_path, *nccl_ranks(4), *wrap(output), built(BIN / "train"), "--stuck-rank", 2,
             env=nccl_environment(), stderr=errors):
         wait_until(lambda: "rank 2" in log.read_text().lower(), "the hang to be announced", 30)
-    print(log.read_text())
     (hang,) = findings(report(output), "hang")
     assert hang["ranks"] == [2] and "load_batch" in hang["message"]
 

@@ -1,5 +1,8 @@
 #include "collector/inject/cupti/buffers.h"
 
+#include <sys/uio.h>
+
+#include <cerrno>
 #include <cstdlib>
 
 #include "collector/inject/session.h"
@@ -86,14 +89,31 @@ bool Buffers::collect() {
   return grew;
 }
 
+/// A client that replaced dprof's callbacks is handed dprof's buffers, and may free them. Copying
+/// through the kernel makes that an error instead of a crash.
+std::uint8_t* Buffers::snapshot(const Buffer& lent) {
+  snapshot_.resize(kBytes);
+  const iovec from{lent.bytes, kBytes};
+  const iovec to{snapshot_.data(), kBytes};
+  const ssize_t copied = process_vm_readv(getpid(), &to, 1, &from, 1, 0);
+  if (copied < 0 && (errno == EPERM || errno == ENOSYS)) {
+    return lent.bytes;  // A sandbox forbids the call.
+  }
+  return copied == static_cast<ssize_t>(kBytes) ? snapshot_.data() : nullptr;
+}
+
 bool Buffers::read(Buffer& buffer, bool returned) {
   wait_for_room();
+  std::uint8_t* records = returned ? buffer.bytes : snapshot(buffer);
+  if (records == nullptr) {
+    return false;
+  }
   // A buffer that CUPTI is merely filling will come back by itself.
   const bool held_back = !returned && buffer.collections++ > 0;
   const std::size_t known = buffer.taken.size();
   const std::size_t bytes = returned ? buffer.filled : kBytes;
   CUpti_Activity* record = nullptr;
-  for (std::size_t index = 0; library.next_record(buffer.bytes, bytes, &record) == CUPTI_SUCCESS &&
+  for (std::size_t index = 0; library.next_record(records, bytes, &record) == CUPTI_SUCCESS &&
                               record->kind != CUPTI_ACTIVITY_KIND_INVALID;
        ++index) {
     if (index == buffer.taken.size()) {

@@ -28,7 +28,7 @@ class Buffers {
   /// Writes the finished records to the ring. Returns whether CUPTI has begun any new one.
   ///
   /// CUPTI holds a buffer back until all of its work is finished, and a forced flush would lose the
-  /// unfinished part for good. So finished records are read from held buffers in place.
+  /// unfinished part for good. So finished records are read from copies of held buffers.
   bool collect();
 
   void forget_names() { translator_.forget_names(); }
@@ -41,6 +41,7 @@ class Buffers {
     std::vector<bool> taken;  ///< For each record seen, whether it is in the ring.
   };
 
+  std::uint8_t* snapshot(const Buffer& lent);
   bool read(Buffer& buffer, bool returned);
   void wait_for_room();
   bool add_spare() noexcept;
@@ -49,6 +50,7 @@ class Buffers {
   std::list<Buffer> spare_;
   std::list<Buffer> lent_;
   std::list<Buffer> returned_;
+  std::vector<std::uint8_t> snapshot_;
   Translator translator_;
   bool wrapper_is_stalled_ = false;
 };

@@ -2,6 +2,7 @@
 // Like the real one, it holds a buffer back while any of its records is unfinished.
 
 #include <cupti.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
@@ -133,6 +134,15 @@ FakeKernel* fake_kernel(const char* name, std::uint32_t correlation, std::uint64
   fake.unfinished += running;
   void* place = fake.buffer + std::exchange(fake.filled, fake.filled + sizeof(kernel));
   return static_cast<FakeKernel*>(std::memcpy(place, &kernel, sizeof(kernel)));
+}
+
+/// As another client would, when it is handed a buffer that it did not lend.
+void fake_take_buffer_away() {
+  const std::lock_guard lock(fake.mutex);
+  const auto page = static_cast<std::uintptr_t>(getpagesize());
+  const auto start = reinterpret_cast<std::uintptr_t>(std::exchange(fake.buffer, nullptr));
+  mprotect(reinterpret_cast<void*>(start / page * page), page, PROT_NONE);
+  fake_taken_over = 1;
 }
 
 void fake_finish(FakeKernel* kernel, std::uint64_t start, std::uint64_t end) {

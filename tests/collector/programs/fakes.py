@@ -159,7 +159,8 @@ class Nccl:
         fields = [(24, "P", function), (32, "Q", count), (40, "P", "ncclFloat32")]
         if function in ("Send", "Recv"):
             return self.stop(self.start(P2P_API, group, [*fields, (56, "?", captured)]))
-        return self.stop(self.start(COLL_API, group, [*fields, (48, "i", root), (64, "?", captured)]))
+        fields += [(48, "i", root), (64, "?", captured)]
+        return self.stop(self.start(COLL_API, group, fields))
 
     def describe(self, call, captured):
         function, count, peer = (*call, 0)[:3]
