@@ -165,6 +165,10 @@ Launch HostLane::launch(const GpuWork& work) {
                std::clamp<Nanos>(since, 0, kDispatchNs));
   }
   last_launch_ = time;
+  if (prompt && blocking_ && blocking_->start == call_.start && work.start < call_.end) {
+    // A slow launch, such as one that loads its module, can have waited only for its own kernel.
+    blocking_->start = time;
+  }
   const bool reuse =
       !open_ && last_ != kNoStep && time <= cursor_ && graph_.steps[last_].kind == StepKind::kHost;
   const StepId host = reuse ? last_ : open_step();

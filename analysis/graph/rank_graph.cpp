@@ -5,7 +5,6 @@
 #include "analysis/graph/host_lane.h"
 
 namespace dprof::analysis::graph {
-namespace {
 
 /// Turns one process's windows into steps of a rank's graph.
 class ProcessReducer {
@@ -50,6 +49,8 @@ class ProcessReducer {
   Streams streams_;
   HostLane host_;
 };
+
+namespace {
 
 /// The position of the first interval that ends after `time`; -1 outside of them all. So the time
 /// between two iterations belongs to the later one, which it delays.

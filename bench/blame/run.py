@@ -49,7 +49,7 @@ def simulated(build: Path, jobs: int, verbose: bool) -> None:
         wrong = [trial["summary"] for trial in trials if not trial["right"]]
         print(f"simulated {what} jobs judged rightly: {jobs - len(wrong)} of {jobs}; "
               f"target 99%: {verdict(100 * len(wrong) <= jobs)}")
-        if verbose:
+        if verbose and wrong:
             print(*wrong, sep="\n")
         for lossy in [False, True] if what == "faulty" else []:
             errors = [100 * abs(trial["gain_error"]) for trial in trials
