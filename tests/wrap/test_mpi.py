@@ -139,6 +139,11 @@ def test_an_unknown_mpi_gets_its_calls_intact_and_is_said_not_to_be_traced(tmp_p
     assert {"source": "mpi", "available": False} in rank["sources"] and rank["calls"] == []
 
 
+def test_an_exception_thrown_inside_mpi_reaches_the_application(tmp_path):
+    code = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).catch_from_mpi())"
+    assert wrap(tmp_path, sys.executable, "-c", code, TOOLS / "libforeign_mpi.so").stdout == "7\n"
+
+
 def test_a_program_without_mpi_gets_an_error_rather_than_a_crash(tmp_path):
     code = "import ctypes; print(ctypes.CDLL(None).MPI_Barrier(0) != 0)"
     assert wrap(tmp_path, sys.executable, "-c", code).stdout == "True\n"

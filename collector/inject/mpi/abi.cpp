@@ -35,7 +35,7 @@ const char* loaded_object(int index) {
   return search.name;
 }
 
-void* find_in_loaded_objects(const char* name) {
+void* find_in_loaded_objects(const char* name, bool real_mpi_only) {
   const void* own_base = object_holding(reinterpret_cast<void*>(&find_next)).dli_fbase;
   // Object 0 is the program, whose scope is the global one.
   for (int index = 1; const char* path = loaded_object(index); ++index) {
@@ -44,7 +44,8 @@ void* find_in_loaded_objects(const char* name) {
       continue;
     }
     void* symbol = dlsym(object, name);
-    if (symbol != nullptr && object_holding(symbol).dli_fbase != own_base) {
+    if (symbol != nullptr && object_holding(symbol).dli_fbase != own_base &&
+        (!real_mpi_only || dlsym(object, "PMPI_Get_version") != nullptr)) {
       // It stays open, so that the address stays valid.
       return symbol;
     }
@@ -114,7 +115,9 @@ bool answers_yes(const char* question) {
 void* find_next(const char* name) {
   void* symbol = dlsym(RTLD_NEXT, name);
   if (symbol == nullptr) {
-    symbol = find_in_loaded_objects(name);
+    // Serial builds of solvers carry stubs of a few MPI functions, which a real MPI must outrank.
+    symbol = find_in_loaded_objects(name, true);
+    symbol = symbol != nullptr ? symbol : find_in_loaded_objects(name, false);
     // The application must not find our failures in its dlerror().
     dlerror();
   }

@@ -1,5 +1,7 @@
 #include "collector/inject/mpi/call.h"
 
+#include <unwind.h>
+
 #include <cstdlib>
 #include <new>
 #include <tuple>
@@ -82,6 +84,12 @@ void write_polling() {
                  polling.name);
   }
   polling = {};
+}
+
+/// This library's copy of the unwinder sets itself up only when it starts an unwind. Until then it
+/// would abort on the application's exception or cancellation passing through.
+[[gnu::constructor]] void prepare_unwinder() {
+  _Unwind_Backtrace([](_Unwind_Context*, void*) { return _URC_END_OF_STACK; }, nullptr);
 }
 
 void finalise(Call& call) {
