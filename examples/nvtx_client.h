@@ -24,7 +24,7 @@ class NvtxTool {
 
  private:
   static constexpr int kCoreModule = 1;
-  static constexpr int kCore2Module = 2;
+  static constexpr int kCore2Module = 5;
   static constexpr unsigned kCalls = 16;
   static constexpr unsigned kCallbacksTable = 1;
 

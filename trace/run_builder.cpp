@@ -119,11 +119,12 @@ LocalInterval extent_of_events(const Batch& batch) {
 }
 
 std::size_t bytes_in_memory(const Batch& batch) {
+  constexpr std::size_t kTextEntryBytes = 64;
   std::size_t bytes = 0;
   for_each_event_table(
       [&](Table, auto rows) { bytes += (batch.*rows).capacity() * sizeof((batch.*rows)[0]); });
   for (const auto& [id, text] : batch.strings) {
-    bytes += 2 * sizeof text + text.size();
+    bytes += kTextEntryBytes + text.size();
   }
   return bytes;
 }

@@ -321,7 +321,7 @@ Delivery Sender::finish(Nanos patience) {
   state_->work.raise();
   state_->changed.wait_for(lock, std::chrono::nanoseconds(patience + kClosingAllowance),
                            [&] { return state_->delivery.has_value(); });
-  const Delivery delivery =
+  Delivery delivery =
       state_->delivery.value_or(failed_delivery(*state_, "the disk does not answer"));
   state_->delivery = delivery;
   return delivery;

@@ -141,6 +141,7 @@ std::vector<Supposition> suppositions(const SharedSequence& sequence, const Pair
     }
   }
   std::vector<Supposition> ranked;
+  ranked.reserve(by_shift.size());
   for (const auto& [shift, supposition] : by_shift) {
     ranked.push_back(supposition);
   }

@@ -81,6 +81,7 @@ class Chains {
 void drop_doubtful(std::span<const Occurrence> left, std::span<const Occurrence> right,
                    std::vector<Pair>& pairs) {
   std::vector<Nanos> gaps;
+  gaps.reserve(pairs.size());
   for (const Pair pair : pairs) {
     gaps.push_back(std::abs(left[pair.left].end - right[pair.right].end));
   }

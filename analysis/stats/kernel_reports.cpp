@@ -12,7 +12,7 @@ StatsTable kernel_times(const Selection& selection, KernelNames names) {
   for (const KernelSummary& kernel : summarise_kernels(selection, names)) {
     rows.push_back({kernel.duration_ns, {kernel.name}});
   }
-  return time_table(std::move(rows), "Instances", {"Name"});
+  return time_table(rows, "Instances", {"Name"});
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ StatsTable nccl_sum(const Selection& selection) {
     rows.push_back({group.durations.statistics(),
                     {group.lacks_sizes ? Cell() : megabytes(group.bytes), name}});
   }
-  return time_table(std::move(rows), "Instances", {"Total (MB)", "Name"});
+  return time_table(rows, "Instances", {"Total (MB)", "Name"});
 }
 
 }  // namespace dprof::analysis::stats

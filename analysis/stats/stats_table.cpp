@@ -40,7 +40,7 @@ void add_spread(Cells& row, const Statistics& durations) {
   }
 }
 
-StatsTable time_table(std::vector<TimedRow> rows, const std::string& count_column,
+StatsTable time_table(const std::vector<TimedRow>& rows, const std::string& count_column,
                       const std::vector<std::string>& label_columns) {
   StatsTable table{.columns = {"Time (%)", "Total Time (ns)", count_column}};
   add_spread_columns(table.columns);
@@ -66,7 +66,7 @@ StatsTable time_table(const std::map<Labels, Distribution>& groups, const std::s
   for (const auto& [labels, durations] : groups) {
     rows.push_back({durations.statistics(), Cells(labels.begin(), labels.end())});
   }
-  return time_table(std::move(rows), count_column, label_columns);
+  return time_table(rows, count_column, label_columns);
 }
 
 void sort_descending(StatsTable& table, std::size_t column) {

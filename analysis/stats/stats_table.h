@@ -42,7 +42,7 @@ struct TimedRow {
 };
 
 /// nsys's usual table: share of time, total, count, spread and labels, the longest total first.
-StatsTable time_table(std::vector<TimedRow> rows, const std::string& count_column,
+StatsTable time_table(const std::vector<TimedRow>& rows, const std::string& count_column,
                       const std::vector<std::string>& label_columns);
 
 using Labels = std::vector<std::string>;

@@ -75,7 +75,7 @@ TextTable figures_table(std::vector<TextColumn> columns, const std::vector<Figur
 std::string render_figures(const Style& style, const std::vector<TextColumn>& labels,
                            const std::vector<FiguresLine>& lines) {
   constexpr std::size_t kFewestCells = 16;
-  const std::string plain = figures_table(labels, lines, {}).render(style, "  ");
+  std::string plain = figures_table(labels, lines, {}).render(style, "  ");
   const std::size_t used = display_width(plain.substr(0, plain.find('\n'))) + 2;
   if (!style.bars || used + kFewestCells > style.columns) {
     return plain;

@@ -281,7 +281,7 @@ class ProcessTracks {
     const auto& names = process_.facts.thread_names;
     const auto named = std::find_if(names.rbegin(), names.rend(),
                                     [&](const ThreadName& name) { return name.thread == thread; });
-    const std::string name = named == names.rend() ? "" : process_.facts.strings[named->name];
+    std::string name = named == names.rend() ? "" : process_.facts.strings[named->name];
     const std::string number = std::to_string(thread);
     if (name.find(number) != std::string::npos) {
       return name;

@@ -216,7 +216,8 @@ class NearestMatch : public TrackSink {
     };
     if (track.section >= Section::kGpu && start >= within_.start &&
         std::abs(start - query_.from) < distance_ns &&
-        !std::ranges::search(slice.name, query_.text, same_letter).empty()) {
+        std::search(slice.name.begin(), slice.name.end(), query_.text.begin(), query_.text.end(),
+                    same_letter) != slice.name.end()) {
       distance_ns = std::abs(start - query_.from);
       interval = slice.interval;
       track_name = track.name;

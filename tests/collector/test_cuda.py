@@ -132,6 +132,19 @@ def test_a_later_client_that_takes_the_records_and_frees_a_buffer_is_noticed():
     assert not rows.source("cuda").available and "took over" in rows.source("cuda").reason
 
 
+def test_records_that_are_slow_to_appear_are_not_taken_for_another_client():
+    rows = play("""
+        import time
+        cuda = Cuda(taken_over=1)
+        for _ in range(50):
+            cuda.launch()
+        time.sleep(0.5)
+        cuda.variable("taken_over").value = 0
+        cuda.launch()
+    """, cuda=True)
+    assert rows.source("cuda").available and len(rows.kernels) == 1
+
+
 def test_a_missing_cupti_is_named():
     rows = play("""
         os.environ["DPROF_CUPTI"] = "/absent/libcupti.so"

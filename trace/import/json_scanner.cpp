@@ -125,7 +125,7 @@ DecodedString decode_json_string(std::string_view raw) {
   const std::string_view text = unescaped ? *unescaped : raw;
   std::string valid = valid_utf8(text.substr(0, kMaxStringBytes));
   while (valid.size() > kMaxStringBytes) {
-    valid.resize(valid.find_last_of("\xEF"));
+    valid.resize(valid.find_last_of('\xEF'));
   }
   const bool has_control =
       std::any_of(raw.begin(), raw.end(), [](unsigned char letter) { return letter < ' '; });

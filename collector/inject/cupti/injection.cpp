@@ -24,9 +24,11 @@ constexpr timespec kFlushPeriod{.tv_nsec = 100'000'000};
 /// The longest that exit or fork waits for a flush in progress.
 constexpr std::chrono::seconds kExitWait{2};
 constexpr std::chrono::milliseconds kForkWait{100};
-/// Each launch adds a record at once. So many without one, more than threads can be in the middle
-/// of, mean that the records go elsewhere.
+/// Launches without a record mean that the records go elsewhere, if they are more than threads can
+/// be in the middle of. Behind a waiting NCCL kernel records can appear late, so short of a forced
+/// flush, the silence must also last through many flushes that each follow new launches.
 constexpr std::uint64_t kUnansweredLaunches = 16;
+constexpr int kSilentFlushes = 30;
 
 class Tracer {
  public:
@@ -50,6 +52,8 @@ class Tracer {
   Buffers buffers_;
   std::timed_mutex busy_;
   std::uint64_t answered_launches_ = 0;
+  std::uint64_t launches_at_last_flush_ = 0;
+  int silent_flushes_ = 0;
   bool recording_ = false;
   bool stopped_ = false;
   bool losses_are_known_ = true;
@@ -135,9 +139,12 @@ void Tracer::collect(std::uint32_t flush_flags) {
     library.flush(flush_flags);
     count_dropped();
   }
+  silent_flushes_ += launches != std::exchange(launches_at_last_flush_, launches) ? 1 : 0;
   if (buffers_.collect()) {
     answered_launches_ = eager_launches.load();
-  } else if (recording_ && launches >= answered_launches_ + kUnansweredLaunches) {
+    silent_flushes_ = 0;
+  } else if (recording_ && launches >= answered_launches_ + kUnansweredLaunches &&
+             (flush_flags != 0 || silent_flushes_ >= kSilentFlushes)) {
     give_up(
         "another profiler in the process, such as torch.profiler, took over CUPTI's records; run "
         "one at a time");

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <new>
+#include <string>
 
 namespace dprof::inject::nvtx {
 namespace {
@@ -44,7 +45,7 @@ Narrowed::Narrowed(const wchar_t* wide) noexcept {
   constexpr std::size_t kLongestSequence = 4;
   constexpr std::array<std::uint32_t, kLongestSequence> kLeads = {0, 0xc0, 0xe0, 0xf0};
   for (; wide != nullptr && *wide != 0 && size_ + kLongestSequence <= bytes_.size(); ++wide) {
-    const auto given = static_cast<std::uint32_t>(*wide);
+    const auto given = std::char_traits<wchar_t>::to_int_type(*wide);
     const std::uint32_t code = given <= 0x10ffff ? given : 0xfffd;
     int trailing = int{code >= 0x80} + int{code >= 0x800} + int{code >= 0x10000};
     bytes_[size_++] = static_cast<char>(kLeads[trailing] | code >> 6 * trailing);
