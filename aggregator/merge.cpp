@@ -1,6 +1,6 @@
 #include "aggregator/merge.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 #include <set>

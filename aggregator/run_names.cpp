@@ -1,6 +1,6 @@
 #include "aggregator/run_names.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "trace/errors.h"
 #include "trace/run_directory.h"

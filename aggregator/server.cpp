@@ -1,6 +1,6 @@
 #include "aggregator/server.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/poll.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>

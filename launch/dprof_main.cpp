@@ -1,5 +1,5 @@
 // `dprof`: picks the subcommand and runs it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "launch/cli/help.h"
 #include "launch/commands/table.h"

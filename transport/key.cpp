@@ -1,6 +1,6 @@
 #include "transport/key.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sodium.h>
 
 #include <cstdlib>

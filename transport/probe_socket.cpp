@@ -1,7 +1,7 @@
 #include "transport/probe_socket.h"
 
 #include <endian.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <linux/net_tstamp.h>
 #include <netdb.h>
 #include <sodium.h>

@@ -1,6 +1,6 @@
 #include "transport/socket.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sodium.h>
 #include <sys/socket.h>
 

@@ -1,6 +1,6 @@
 #include "transport/this_host.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/utsname.h>
 
 #include <ctime>

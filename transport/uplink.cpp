@@ -1,6 +1,6 @@
 #include "transport/uplink.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "aggregator/live/options.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

@@ -1,6 +1,6 @@
 #include "aggregator/live/size_limit.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 // Judges each link by its own counters and against its siblings. docs/hardware.md lists the rules.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

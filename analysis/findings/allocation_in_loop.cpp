@@ -1,6 +1,6 @@
 // Device or pinned memory that is allocated and freed after the first iteration.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "analysis/findings/rule.h"
 

@@ -1,6 +1,6 @@
 // Traffic that went through sockets or over PCIe although InfiniBand or NVLink is there.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "analysis/findings/rule.h"
 #include "trace/units.h"

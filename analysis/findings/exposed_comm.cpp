@@ -1,6 +1,6 @@
 // Transfers on the critical path, which other work could hide.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

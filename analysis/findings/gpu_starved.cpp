@@ -1,6 +1,6 @@
 // Host work that every rank does while its GPU has nothing to run.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 // Ranks that take turns at being late. None is a straggler, and every step waits for its slowest.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

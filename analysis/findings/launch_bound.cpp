@@ -1,6 +1,6 @@
 // Kernels that finish sooner than the host can launch the next.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "analysis/findings/rule.h"
 

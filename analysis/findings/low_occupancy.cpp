@@ -1,6 +1,6 @@
 // A kernel on the critical path whose launch leaves most of the GPU's warp slots empty.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 // A host that waits for its GPU in the middle of a step, and so cannot launch ahead.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

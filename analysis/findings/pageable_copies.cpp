@@ -1,6 +1,6 @@
 // Copies from or to pageable memory, which go through a staging buffer and block the host.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "analysis/findings/rule.h"
 

@@ -1,6 +1,6 @@
 // Stages of a pipeline that have more work than the others in every iteration.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "analysis/findings/rule.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <atomic>

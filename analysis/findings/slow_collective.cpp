@@ -1,7 +1,7 @@
 // Collectives that move their data far more slowly than others of the same function, size and
 // number of ranks: in another group, or in the same one at other times.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,7 +1,7 @@
 // A link that was saturated, congested, erroring, down or slower than its siblings, and what that
 // cost. `analysis/fabric/` judges the counters; links with one cause form one finding.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 // Many copies so small that each costs its call and little else.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "analysis/findings/rule.h"
 

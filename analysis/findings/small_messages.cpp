@@ -1,6 +1,6 @@
 // Many operations so small that each costs its latency and little else.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Ranks whose own time makes the others wait. `graph/blame.h` decides who; this says what they
 // were doing, against a peer.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #include "analysis/graph/spell_out.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "analysis/graph/what_if.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

@@ -1,6 +1,6 @@
 #include "analysis/host/lateness.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "analysis/matching/groups.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

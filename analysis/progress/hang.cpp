@@ -1,6 +1,6 @@
 #include "analysis/progress/hang.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

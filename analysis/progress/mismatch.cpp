@@ -1,6 +1,6 @@
 #include "analysis/progress/mismatch.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "analysis/reduce/kernel_classifier.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

@@ -1,6 +1,6 @@
 #include "analysis/reduce/step_ranges.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

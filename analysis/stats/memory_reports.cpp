@@ -1,5 +1,5 @@
 // Copies and memsets.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "analysis/stats/gpu_summaries.h"
 #include "analysis/stats/reports.h"

@@ -1,6 +1,6 @@
 #include "analysis/stats/selection.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdio>

@@ -5,7 +5,7 @@
 //   windowed  to dprof serve, as fast as its receipts allow
 //   wrappers  to dprof serve through real Senders, each with its own threads, spool and probes
 // The first two cost the sending side alike, so their ratio is the aggregator's.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <list>
 

@@ -1,6 +1,6 @@
 #include "collector/host/address_space.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "collector/host/counter_log.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

@@ -1,6 +1,6 @@
 #include "collector/host/counter_source.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

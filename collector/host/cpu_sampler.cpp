@@ -1,6 +1,6 @@
 #include "collector/host/cpu_sampler.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 
 #include <atomic>

@@ -1,6 +1,6 @@
 #include "collector/host/gpu.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <cmath>

@@ -1,7 +1,7 @@
 // InfiniBand, RoCE and EFA ports, from /sys/class/infiniband. Every read of `counters/` queries the
 // device and can fail or give text such as "N/A (no PMA)".
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cstdlib>

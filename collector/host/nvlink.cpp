@@ -1,7 +1,7 @@
 // Each NVLink as its GPU sees it. Links to an NVSwitch are here too, labelled as measured at the
 // GPU.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

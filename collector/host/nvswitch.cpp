@@ -1,7 +1,7 @@
 // NVSwitches' own counters. NVML has none, so they come from DCGM's host engine on this host, and
 // only where a GPU is linked to a switch and DCGM is installed.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <utility>

@@ -1,6 +1,6 @@
 #include "collector/host/python_frames.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "collector/host/thread_watch.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/syscall.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "collector/stream/cuda_decoder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "trace/names.h"
 

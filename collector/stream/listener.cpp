@@ -1,6 +1,6 @@
 #include "collector/stream/listener.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 

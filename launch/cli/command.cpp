@@ -1,6 +1,6 @@
 #include "launch/cli/command.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "launch/cli/inputs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <malloc.h>
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "launch/cli/inputs.h"
 #include "launch/cli/output_format.h"

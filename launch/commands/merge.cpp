@@ -1,6 +1,6 @@
 #include "aggregator/merge.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "launch/cli/command.h"
 #include "trace/errors.h"

@@ -1,6 +1,6 @@
 #include "launch/commands/report.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "launch/cli/running_job.h"
 #include "trace/units.h"

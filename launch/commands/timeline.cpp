@@ -1,6 +1,6 @@
 // dprof timeline: one merged Perfetto trace.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "launch/cli/inputs.h"

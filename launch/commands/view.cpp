@@ -1,6 +1,6 @@
 // dprof view: the viewer, served on loopback.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

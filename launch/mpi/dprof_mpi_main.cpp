@@ -1,6 +1,6 @@
 // `mpirun -np N dprof-mpi report RUN`: `dprof report` with the ranks' events read by N processes.
 // It is a program of its own so that `dprof` needs no MPI.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <filesystem>

@@ -1,6 +1,6 @@
 #include "launch/mpi/spread.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>

@@ -1,6 +1,6 @@
 #include "launch/top/screen.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

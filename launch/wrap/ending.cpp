@@ -1,6 +1,6 @@
 #include "launch/wrap/ending.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "launch/wrap/host_duty.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 

@@ -1,6 +1,6 @@
 #include "launch/wrap/nsys_flags.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <sstream>
 

@@ -1,6 +1,6 @@
 #include "launch/wrap/options.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <sstream>

@@ -1,6 +1,6 @@
 #include "launch/wrap/process_table.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "launch/wrap/recording.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 
 #include <array>

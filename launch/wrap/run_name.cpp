@@ -1,6 +1,6 @@
 #include "launch/wrap/run_name.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "report/graph/writers.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <nlohmann/json.hpp>

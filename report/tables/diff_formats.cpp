@@ -1,6 +1,6 @@
 #include "report/tables/diff_formats.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <nlohmann/json.hpp>

@@ -1,6 +1,6 @@
 #include "report/tables/sqlite_export.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "report/tables/sql_table.h"
 #include "trace/names.h"

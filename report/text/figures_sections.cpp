@@ -1,5 +1,5 @@
 // The two tables of figures: by iteration and by rank.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,5 +1,5 @@
 // How far the figures can be trusted: the clocks, and whatever was lost, guessed or not collected.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,5 +1,5 @@
 // What was sent: as operations, and as the hardware counted it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

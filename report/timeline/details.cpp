@@ -1,6 +1,6 @@
 #include "report/timeline/details.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "report/web/analysed_run.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

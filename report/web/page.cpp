@@ -1,6 +1,6 @@
 #include "report/web/page.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zlib.h>
 
 #include <map>

@@ -1,6 +1,6 @@
 #include "report/web/server.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <httplib.h>
 #include <sys/random.h>
 

@@ -1,6 +1,6 @@
 // inspect_run DIRECTORY...: prints as JSON what a run holds for each rank, and the rank's clock
 // fit, which the report gives at one moment only.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "clocksync/probe_fit.h"
 #include "trace/run_directory.h"

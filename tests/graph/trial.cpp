@@ -1,6 +1,6 @@
 #include "tests/graph/trial.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <random>

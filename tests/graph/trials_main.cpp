@@ -1,5 +1,5 @@
 // Analyses a range of random simulated jobs, and prints a line of JSON for each.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,7 +1,7 @@
 // read_source NAME [TREE]: opens one counter source and reads it once for each line of input. Each
 // answer is one line of JSON with everything that is known so far.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <iostream>

@@ -1,6 +1,6 @@
 #include "tests/simulator/recorder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "trace/names.h"
 #include "trace/quality.h"

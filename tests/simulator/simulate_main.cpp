@@ -1,5 +1,5 @@
 // Writes a simulated job as a run directory of any size, in memory that does not grow with it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

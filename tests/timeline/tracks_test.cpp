@@ -1,5 +1,5 @@
 // The tracks that only dprof's own recordings have, and so no imported test file can carry.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "report/timeline/timeline.h"

@@ -1,6 +1,6 @@
 #include "trace/import/candidates.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

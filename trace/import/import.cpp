@@ -1,6 +1,6 @@
 #include "trace/import/import.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <mutex>

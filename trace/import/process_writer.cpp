@@ -1,6 +1,6 @@
 #include "trace/import/process_writer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "trace/import/sqlite.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sqlite3.h>
 
 #include "trace/errors.h"

@@ -1,6 +1,6 @@
 #include "trace/import/text_window.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zlib.h>
 
 #include <cerrno>

@@ -1,7 +1,7 @@
 #include "trace/storage/manifest.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <cstring>

@@ -1,7 +1,7 @@
 #include "trace/storage/segment.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

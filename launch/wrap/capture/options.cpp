@@ -1,6 +1,6 @@
 #include "launch/wrap/capture/options.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <csignal>

@@ -1,6 +1,6 @@
 #include "launch/wrap/capture/trigger.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Prints a batch's rows as lines of JSON. Enumerations are numbers, and texts are read as Latin-1.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <initializer_list>

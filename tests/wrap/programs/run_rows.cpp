@@ -1,6 +1,6 @@
 // Prints the stored rows of a run as JSON, a process a line, for tests of what was recorded.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "trace/names.h"
 #include "trace/run_directory.h"

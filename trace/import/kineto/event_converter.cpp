@@ -1,6 +1,6 @@
 #include "trace/import/kineto/event_converter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "trace/import/json_object.h"
 

@@ -1,6 +1,6 @@
 #include "trace/import/kineto/process_groups.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // GPU work, CUDA calls, synchronisation and devices.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "trace/import/nsys/export_file.h"
 

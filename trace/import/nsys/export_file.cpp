@@ -1,6 +1,6 @@
 #include "trace/import/nsys/export_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "trace/chunk.h"
 #include "trace/errors.h"

@@ -1,5 +1,5 @@
 // MPI calls, with the operations that they start and complete.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <span>

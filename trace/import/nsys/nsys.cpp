@@ -1,6 +1,6 @@
 #include "trace/import/nsys/nsys.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

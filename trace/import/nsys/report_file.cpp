@@ -1,6 +1,6 @@
 // A .nsys-rep has no published format, so nsys itself converts it, into a temporary file.
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
