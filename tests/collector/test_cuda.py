@@ -135,7 +135,8 @@ def test_a_later_client_that_takes_the_records_and_frees_a_buffer_is_noticed():
 def test_records_that_are_slow_to_appear_are_not_taken_for_another_client():
     rows = play("""
         import time
-        cuda = Cuda(taken_over=1)
+        cuda = Cuda()
+        cuda.variable("taken_over").value = 1
         for _ in range(50):
             cuda.launch()
         time.sleep(0.5)
