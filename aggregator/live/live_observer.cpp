@@ -30,6 +30,7 @@ class Pace {
  public:
   Pace(std::chrono::milliseconds shortest, int parts) : shortest_(shortest), parts_(parts) {}
 
+  void postpone(Nanos length) { next_ = Clock::now() + std::chrono::nanoseconds(length); }
   bool is_due() const { return Clock::now() >= next_; }
 
   template <class Work>
@@ -117,7 +118,10 @@ class LiveObserver : public JobObserver {
         options_(analysis_options_of(live)),
         limit_(directory, live.max_bytes, options_),
         follower_({directory}, {std::not_fn(is_summary_segment), kFollowedBlocks, kFollowedProbes}),
-        metrics_(std::move(metrics)) {}
+        metrics_(std::move(metrics)) {
+    // Nothing can have hung yet, and a job's start is when its ranks send most.
+    hang_pace_.postpone(analysis::hang_timeout(options_, std::nullopt));
+  }
 
   ~LiveObserver() override {
     if (metrics_) {
