@@ -160,7 +160,7 @@ std::string iterations_section(const Page& page) {
   }
   std::string remark = "from " + printable(page.result.iteration_source) + "; mean of the ranks";
   if (chosen.size() < iterations.size()) {
-    remark += fmt::format("; {} shown, fastest to slowest", chosen.size());
+    remark += fmt::format("; {} shown, with both extremes", chosen.size());
   }
   return heading(page, "Iterations", remark + overlap_remark(page.result, lines)) +
          render_figures(page.style, {{"#"}, {"name", Align::kLeft}, {"time"}}, lines);
@@ -193,7 +193,7 @@ std::string ranks_section(const Page& page) {
   }
   std::string remark = "whole run";
   if (chosen.size() < rows.size()) {
-    remark += fmt::format("; {} of {} shown, least to most waiting", chosen.size(),
+    remark += fmt::format("; {} of {} shown, with those that wait least and most", chosen.size(),
                           format_count(static_cast<std::int64_t>(rows.size())));
   }
   remark += page.result.iterations.empty() ? overlap_remark(page.result, lines) : "";
