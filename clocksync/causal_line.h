@@ -48,7 +48,6 @@ struct OffsetLine {
   double drift = 0;
 
   Nanos at(LocalTime time) const;
-  bool is_zero() const { return offset_ns == 0 && drift == 0; }
 };
 
 class OffsetEvidence {

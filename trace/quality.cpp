@@ -129,10 +129,6 @@ constexpr QualityCounter kCounters[] = {
 
 }  // namespace
 
-std::span<const QualityCounter> quality_counters() {
-  return kCounters;
-}
-
 const QualityCounter* find_quality_counter(std::string_view name) {
   for (const QualityCounter& counter : kCounters) {
     if (counter.name == name) {

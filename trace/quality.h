@@ -1,7 +1,6 @@
 // The table of quality counters: every loss, repair and guess that a report can own up to.
 #pragma once
 
-#include <span>
 #include <string_view>
 
 namespace dprof {
@@ -18,7 +17,6 @@ constexpr std::string_view kLostEvents = "lost_events";
 /// Events removed to keep a run under its size limit. They are not counted as lost.
 constexpr std::string_view kEvictedEvents = "evicted_events";
 
-std::span<const QualityCounter> quality_counters();
 /// Null for a counter that this release does not know, which reports then show by its name.
 const QualityCounter* find_quality_counter(std::string_view name);
 

@@ -120,6 +120,11 @@ std::string format_count(std::int64_t count) {
   return digits;
 }
 
+std::string counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(static_cast<std::int64_t>(count)), noun,
+                     count == 1 ? "" : "s");
+}
+
 std::string format_numbers(const std::vector<int>& numbers, std::size_t most_runs) {
   std::string text;
   for (std::size_t first = 0, runs = 0; first < numbers.size(); ++runs) {

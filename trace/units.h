@@ -13,6 +13,8 @@ namespace dprof {
 std::string format_duration(Nanos ns);         ///< Three figures: "40.2 ms".
 std::string format_bytes(std::int64_t bytes);  ///< "1.50 MiB"
 std::string format_count(std::int64_t count);  ///< "1,024"
+/// "1 rank", "1,024 ranks"
+std::string counted(std::size_t count, std::string_view noun);
 /// Ascending numbers as "0-3,7", cut short with "…" after `most_runs` runs.
 std::string format_numbers(const std::vector<int>& numbers, std::size_t most_runs = 8);
 std::string format_ranks(const std::vector<Rank>& ranks, std::size_t most_runs = 8);

@@ -1,7 +1,5 @@
 #include "collector/host/counter_source.h"
 
-#include <fmt/format.h>
-
 #include <array>
 
 namespace dprof::collector {
@@ -19,10 +17,6 @@ std::span<const CounterSourceKind> counter_source_kinds() {
       CounterSourceKind{"nvswitch", false, 0.0005, kSecond, open_nvswitch},
   };
   return kKinds;
-}
-
-std::string counted(std::size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 }  // namespace dprof::collector

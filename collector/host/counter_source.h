@@ -47,7 +47,4 @@ std::unique_ptr<CounterSource> open_nvswitch(const CounterOptions& options);
 /// For a tree laid out as /sys/class/infiniband.
 std::unique_ptr<CounterSource> open_infiniband_tree(const std::filesystem::path& devices);
 
-/// "1 port", "8 ports".
-std::string counted(std::size_t count, std::string_view noun);
-
 }  // namespace dprof::collector

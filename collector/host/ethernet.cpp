@@ -14,6 +14,7 @@
 #include "collector/host/queue_discipline.h"
 #include "collector/host/system.h"
 #include "trace/metrics.h"
+#include "trace/units.h"
 
 namespace dprof::collector {
 namespace {

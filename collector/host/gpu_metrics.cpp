@@ -8,6 +8,7 @@
 #include "collector/host/gpu.h"
 #include "collector/host/pcie.h"
 #include "trace/metrics.h"
+#include "trace/units.h"
 
 namespace dprof::collector {
 namespace {

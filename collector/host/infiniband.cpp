@@ -9,6 +9,7 @@
 #include "collector/host/counter_source.h"
 #include "collector/host/system.h"
 #include "trace/metrics.h"
+#include "trace/units.h"
 
 namespace dprof::collector {
 namespace {

@@ -10,6 +10,7 @@
 #include "collector/host/dcgm_interface.h"
 #include "collector/host/gpu.h"
 #include "trace/metrics.h"
+#include "trace/units.h"
 
 namespace dprof::collector {
 namespace {

@@ -23,7 +23,7 @@ constexpr std::size_t kHostColumns = 16;
 constexpr std::size_t kWaitBarCells = 10;
 
 std::string top_headline(const JobStatus& status, const report::Style& style) {
-  std::string text = report::counted(status.ranks.size(), "rank");
+  std::string text = counted(status.ranks.size(), "rank");
   text += status.is_shard ? " at this aggregator" : "";
   if (status.step_ns) {
     text += fmt::format(", {} a step over the last {}, now at {}", format_duration(*status.step_ns),

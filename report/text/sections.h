@@ -33,8 +33,6 @@ std::string quality_section(const Page& page);
 std::string duration_cell(std::optional<Nanos> ns);
 std::string percent_cell(std::optional<double> percent);
 std::string bytes_cell(std::optional<std::int64_t> bytes);
-/// "1 rank", "1,024 ranks"
-std::string counted(std::size_t count, const std::string& noun);
 /// A bold title, a dim remark and a newline.
 std::string heading(const Page& page, const std::string& title, const std::string& remark = "");
 

@@ -24,10 +24,6 @@ std::string bytes_cell(std::optional<std::int64_t> bytes) {
   return bytes ? format_bytes(*bytes) : "-";
 }
 
-std::string counted(std::size_t count, const std::string& noun) {
-  return format_count(static_cast<std::int64_t>(count)) + " " + noun + (count == 1 ? "" : "s");
-}
-
 std::string heading(const Page& page, const std::string& title, const std::string& remark) {
   const std::string bold = page.style.paint(Colour::kBold, title);
   if (remark.empty()) {

@@ -26,7 +26,8 @@ def assert_reproduces(released, today, where):
         for index, value in enumerate(released):
             assert_reproduces(value, today[index], f"{where}[{index}]")
     else:
-        assert today == (pytest.approx(released) if isinstance(released, float) else released), where
+        expected = pytest.approx(released) if isinstance(released, float) else released
+        assert today == expected, where
 
 
 @pytest.mark.parametrize("release", ["format-1"])
