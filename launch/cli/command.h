@@ -1,6 +1,7 @@
 // Describes a command line as data, from which come its parser, help, man page and completion.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
