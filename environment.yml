@@ -5,8 +5,8 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - gcc=13
-  - gxx=13
+  - gcc=14
+  - gxx=14
   - binutils
   - cmake
   - ninja

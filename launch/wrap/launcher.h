@@ -4,6 +4,7 @@
 // then MPI, then Slurm.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>

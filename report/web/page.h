@@ -1,6 +1,7 @@
 // The viewer's page as one HTML text, with its style and modules inlined.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
