@@ -196,7 +196,7 @@ def test_the_page_follows_a_running_job(browser, tmp_path):
 def recorded_sets():
     ours = sorted(path for path in FIXTURES.rglob("*") if (path / "manifest.json").exists())
     outside = sorted(path.stem for path in (OUTSIDE_TRACES / "expected").glob("*.json"))
-    return [pytest.param(path, id=path.name) for path in ours] + (outside or ["ddp-late-host"])
+    return [pytest.param(path, id=path.name) for path in ours] + outside
 
 
 @pytest.mark.parametrize("recording", recorded_sets())
