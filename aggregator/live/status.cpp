@@ -69,6 +69,9 @@ JobStatus summarise_status(const analysis::Result& recent, const JobStatus& earl
                    .step_ns = recent.median_iteration_ns};
   std::vector<std::vector<const analysis::Figures*>> by_row(recent.rows.size());
   for (const analysis::Iteration& iteration : recent.iterations) {
+    if (iteration.index == 0) {
+      status.first_iteration = iteration.name;
+    }
     status.last_iteration = iteration.name;
     for (const analysis::RowIteration& part : iteration.rows) {
       by_row[part.row].push_back(&part.figures);

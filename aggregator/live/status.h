@@ -39,7 +39,8 @@ struct FindingStatus {
 struct JobStatus {
   std::string name;
   Nanos window_ns = 0;
-  int iterations = 0;  ///< In the window.
+  int iterations = 0;           ///< In the window.
+  std::string first_iteration;  ///< The one that the findings call iteration 0.
   std::string last_iteration;
   std::optional<Nanos> step_ns;  ///< The median.
   std::int64_t stored_bytes = 0;

@@ -8,8 +8,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankStatus, rank, device, host, state, step_n
                                    comm_ns, wait_ns, overlap_pct, from_earlier_window,
                                    tx_bytes_per_s, rx_bytes_per_s)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FindingStatus, kind, ranks, cause, gain_pct, message, advice)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobStatus, name, window_ns, iterations, last_iteration, step_ns,
-                                   stored_bytes, is_shard, ranks, findings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobStatus, name, window_ns, iterations, first_iteration,
+                                   last_iteration, step_ns, stored_bytes, is_shard, ranks, findings)
 
 std::string status_to_json(const JobStatus& status) {
   return nlohmann::json(status).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);

@@ -42,6 +42,11 @@ std::string top_findings(const JobStatus& status, const report::Style& style) {
     text += report::wrap(printable(finding.message), style.columns,
                          style.paint(colour, printable(finding.kind) + ":") + " ");
   }
+  if (!text.empty() && !status.first_iteration.empty()) {
+    text += style.paint(Colour::kDim, "Findings count iterations from 0 at " +
+                                          printable(status.first_iteration) + ".") +
+            "\n";
+  }
   return text.empty() ? style.paint(Colour::kGreen, "No findings.") + "\n" : text;
 }
 

@@ -84,7 +84,8 @@ def test_a_rank_that_turns_slow_is_named_in_top_and_in_the_metrics(tmp_path):
 
         shown = watch_in_a_terminal(directory, until=b"<- blamed")
         assert b"<- blamed" in shown and b"\x1b[?1049l" in shown
-        assert "\x1b" not in dprof("top", directory).stdout
+        frame = dprof("top", directory).stdout
+        assert "\x1b" not in frame and "count iterations from 0 at step " in frame
 
 
 def test_a_stuck_rank_is_named_live_and_after_the_job_is_killed(tmp_path):
