@@ -1,7 +1,8 @@
 // Names the ranks whose own time makes the job wait, and prices their faults.
 //
 // Three tests must agree: the rank's own time stands out from its peers' and from the job's jitter;
-// it then reaches its exchanges later than the others; and a replay without the excess ends sooner.
+// it then reaches its exchanges later than the others, or would once they are fixed; and a replay
+// without the excess ends sooner.
 #pragma once
 
 #include <vector>
@@ -39,8 +40,5 @@ struct Blame {
 };
 
 Blame assign_blame(const Graph& graph, const Job& job, const Replay& replay, const Detail& detail);
-
-/// The iteration in which an excess is of its usual size.
-int example_iteration(const Excess& excess);
 
 }  // namespace dprof::analysis::graph

@@ -28,7 +28,7 @@ void append_rank(const Job& job, RankGraph own, LabelTable& labels, Graph& graph
     step.label = label_of[step.label];
     if (step.iteration >= 0 && !summary.iterations.empty()) {
       step.iteration = summary.iterations[step.iteration].index;
-    } else if (graph.periods.size() > 1) {
+    } else if (graph.periods.size() > 1 || !summary.iteration_source.empty()) {
       step.iteration = -1;
     }
     graph.steps.push_back(step);
@@ -65,6 +65,16 @@ AlignedInterval extent_of_period(const Graph& graph) {
   return extent.start < extent.end ? extent : AlignedInterval{};
 }
 
+bool most_transfers_have_peers(const Graph& graph) {
+  std::int64_t majority = 0;
+  for (const Step& step : graph.steps) {
+    if (step.kind == StepKind::kTransfer) {
+      majority += step.cause == kNoStep ? -1 : 1;
+    }
+  }
+  return majority > 0;
+}
+
 }  // namespace
 
 Nanos Graph::length_ns() const {
@@ -91,6 +101,16 @@ ExchangeSteps Graph::steps_of(const Job& job, EntryRef member) const {
   return exchange == kNoIndex ? ExchangeSteps{} : exchanges[member.rank][exchange];
 }
 
+void Graph::gather_transfers(const Job& job, const JointOperation& operation,
+                             std::vector<RankStep>& transfers) const {
+  transfers.clear();
+  for (const EntryRef member : job.members_of(operation)) {
+    if (const StepId step = steps_of(job, member).transfer; step != kNoStep) {
+      transfers.emplace_back(member.rank, step);
+    }
+  }
+}
+
 Graph join_graphs(const Job& job, std::vector<RankGraph> ranks, const Result& result) {
   Graph graph{.first_step = {0}, .labels = {Label{}}};
   for (const Iteration& iteration : result.iterations) {
@@ -111,8 +131,7 @@ Graph join_graphs(const Job& job, std::vector<RankGraph> ranks, const Result& re
   }
   connect_ranks(job, graph);
   separate_waits(job, graph);
-  const MatchCounts& counts = result.collectives;
-  if (result.quality.lost_events > 0 && counts.unmatched < counts.matched + counts.partial) {
+  if (result.quality.lost_events > 0 && most_transfers_have_peers(graph)) {
     excuse_lost_waits(job, graph);
   }
   return graph;

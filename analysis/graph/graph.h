@@ -67,6 +67,10 @@ struct Graph {
   }
   /// The steps of a member's exchange; none if it was not seen.
   ExchangeSteps steps_of(const Job& job, EntryRef member) const;
+  using RankStep = std::pair<RankIndex, StepId>;
+  /// Replaces `transfers` with the transfer steps of the operation's members.
+  void gather_transfers(const Job& job, const JointOperation& operation,
+                        std::vector<RankStep>& transfers) const;
   const std::string& name_of(const Step& step) const { return labels[step.label].name; }
 };
 

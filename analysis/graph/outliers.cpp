@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace dprof::analysis::graph {
 namespace {
@@ -47,6 +48,15 @@ std::size_t count_known(const Series& values) {
   return std::ranges::count_if(values, [](double value) { return !std::isnan(value); });
 }
 
+/// Each peer's median, over the median of those.
+Series usual_excesses(std::span<const Series> peers) {
+  Series usual(peers.size());
+  std::ranges::transform(peers, usual.begin(), lower_median);
+  const double middle = lower_median(usual);
+  std::ranges::transform(usual, usual.begin(), [&](double own) { return own - middle; });
+  return usual;
+}
+
 class Comparison {
  public:
   Comparison(std::span<const Series> peers, const Tolerance& tolerance)
@@ -71,11 +81,14 @@ class Comparison {
     rank_sigma_ = sigma_of(usual_);
     typical_worst_ = peers.size() > 1 ? lower_median(worst_) : 0;
     usual_typical_ = lower_median(typical_);
+    Series worst_in;
     for (std::size_t iteration = 0; iteration < typical_.size(); ++iteration) {
       Series column = column_of(excess_, iteration);
       std::ranges::transform(column, usual_, column.begin(), std::minus());
       jitter_in_.push_back(std::max(jitter_, sigma_of(column)));
+      worst_in.push_back(quantile(column, 1));
     }
+    unluckiest_ = lower_median(worst_in);
   }
 
   Series steady(std::size_t peer) const {
@@ -84,7 +97,9 @@ class Comparison {
     const double noise = jitter_ * std::max(kLeastSteadySigmas, kSigmas / std::sqrt(known));
     const double least = least_excess(usual_typical_, std::max(iteration_ns_ - usual, 0.0)) *
                          (known <= kRareSpikes ? kSpikeMargin : 1);
-    if (!(usual > std::max({least, noise, kRankSigmas * rank_sigma_}))) {
+    const double spread =
+        std::min(kRankSigmas * rank_sigma_, tolerance_.widest_spread * usual_typical_);
+    if (!(usual > std::max({least, noise, spread}))) {
       return {};
     }
     Series late = excess_[peer];
@@ -107,16 +122,23 @@ class Comparison {
         found.push_back(iteration);
       }
     }
-    const bool clear = std::ranges::any_of(found, [&](std::size_t iteration) {
-      // The first iteration sets libraries up, which takes each rank a time of its own.
-      const double share = iteration == 0 ? 1 : 0.25;
-      const double rest = tolerance_.iteration_ns[iteration] - late[iteration];
-      return late[iteration] > std::max(tolerance_.least_single_ns, share * rest);
-    });
-    return found.size() > kRareSpikes || clear ? late : Series{};
+    return found.size() > kRareSpikes || are_no_accident(late, found) ? late : Series{};
   }
 
  private:
+  bool are_no_accident(const Series& late, const std::vector<std::size_t>& spikes) const {
+    double weight = 0;
+    for (const std::size_t iteration : spikes) {
+      // The first iteration sets libraries up, which takes each rank a time of its own.
+      const double share = iteration == 0 ? 1 : 0.25;
+      const double rest = tolerance_.iteration_ns[iteration] - late[iteration];
+      if (late[iteration] > std::max(tolerance_.least_single_ns, kTailMargin * unluckiest_)) {
+        weight += late[iteration] / std::max(share * rest, 1.0);
+      }
+    }
+    return weight > 1;
+  }
+
   double least_excess(double peers_ns, double iteration_ns) const {
     return std::max(tolerance_.share_of_peers * peers_ns,
                     tolerance_.share_of_iteration * iteration_ns);
@@ -132,10 +154,15 @@ class Comparison {
   double jitter_ = 0;
   double rank_sigma_ = 0;
   double typical_worst_ = 0;
+  double unluckiest_ = 0;  ///< How late the latest peer is in a usual iteration.
   double usual_typical_ = 0;
 };
 
 }  // namespace
+
+double sum_of(const Series& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0);
+}
 
 double lower_median(Series values) {
   return quantile(std::move(values), 0.5);
@@ -145,6 +172,18 @@ Series typical_of(std::span<const Series> peers) {
   Series typical(peers.front().size());
   for (std::size_t iteration = 0; iteration < typical.size(); ++iteration) {
     typical[iteration] = lower_median(column_of(peers, iteration));
+  }
+  if (std::ranges::all_of(
+          peers, [&](const Series& peer) { return count_known(peer) == count_known(typical); })) {
+    return typical;
+  }
+  // Without some peers the median can fall on a slow one, so each counts less its usual excess.
+  const Series usual = usual_excesses(peers);
+  for (std::size_t iteration = 0; iteration < typical.size(); ++iteration) {
+    if (Series column = column_of(peers, iteration); count_known(column) < count_known(usual)) {
+      std::ranges::transform(column, usual, column.begin(), std::minus());
+      typical[iteration] = lower_median(std::move(column));
+    }
   }
   return typical;
 }

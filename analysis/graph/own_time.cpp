@@ -11,7 +11,7 @@ namespace {
 /// 0 for each iteration that was captured in full, and NaN for the others. One that follows a
 /// missing one has taken in that one's work.
 Series blank_series(const Graph& graph, const RankSummary& rank) {
-  const bool sole_period = rank.iterations.empty() && graph.periods.size() == 1;
+  const bool sole_period = rank.iteration_source.empty() && graph.periods.size() == 1;
   Series series(graph.periods.size(), sole_period && rank.gpu_not_collected.empty() ? 0 : NAN);
   for (std::size_t own = 0; own < rank.iterations.size(); ++own) {
     const HostIteration& iteration = rank.iterations[own];
@@ -28,6 +28,17 @@ Series blank_series(const Graph& graph, const RankSummary& rank) {
     }
   }
   return series;
+}
+
+/// An iteration that the rank lacks counts as if it had done nothing in it.
+double distance_between(const Series& own, const Series& typical) {
+  double distance = 0;
+  for (std::size_t iteration = 0; iteration < own.size(); ++iteration) {
+    if (!std::isnan(typical[iteration])) {
+      distance += std::abs(typical[iteration] - (std::isnan(own[iteration]) ? 0 : own[iteration]));
+    }
+  }
+  return distance;
 }
 
 /// An iteration, the exchanges started in it so far, and for the host its range.
@@ -138,16 +149,32 @@ std::vector<Series> OwnTime::of(std::span<const RankIndex> ranks, Side side) con
 
 std::optional<RankIndex> OwnTime::typical_rank(std::span<const RankIndex> ranks, Side side,
                                                RankIndex except) const {
-  std::vector<std::pair<double, RankIndex>> by_time;
+  const Series typical = typical_of(of(ranks, side));
+  std::optional<std::pair<double, RankIndex>> nearest;
   for (const RankIndex rank : ranks) {
-    const double time = lower_median(of(rank, side));
-    if (rank != except && !std::isnan(time)) {
-      by_time.emplace_back(time, rank);
+    const Series& own = of(rank, side);
+    if (rank != except && !std::isnan(lower_median(own))) {
+      const std::pair candidate(distance_between(own, typical), rank);
+      nearest = std::min(candidate, nearest.value_or(candidate));
     }
   }
-  std::ranges::sort(by_time);
-  // Below the middle, since the rank that is left out and its like are among the slow.
-  return by_time.empty() ? std::nullopt : std::optional(by_time[(by_time.size() - 1) / 3].second);
+  return nearest ? std::optional(nearest->second) : std::nullopt;
+}
+
+std::vector<int> late_iterations(const Excess& excess) {
+  std::vector<int> late;
+  for (std::size_t iteration = 0; iteration < excess.ns.size(); ++iteration) {
+    if (excess.ns[iteration] > 0) {
+      late.push_back(static_cast<int>(iteration));
+    }
+  }
+  return late;
+}
+
+int example_iteration(const Excess& excess) {
+  std::vector<int> late = late_iterations(excess);
+  std::ranges::stable_sort(late, {}, [&](int iteration) { return excess.ns[iteration]; });
+  return late.empty() ? 0 : late[late.size() / 2];
 }
 
 std::vector<Overrun> locate(const Graph& graph, const Excess& excess) {

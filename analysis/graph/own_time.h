@@ -30,7 +30,7 @@ class OwnTime {
     return series_[static_cast<std::size_t>(side)][rank];
   }
   std::vector<Series> of(std::span<const RankIndex> ranks, Side side) const;
-  /// The one of `ranks`, other than `except`, whose time is nearest to their median.
+  /// The one of `ranks`, other than `except`, that stays nearest to their median throughout.
   std::optional<RankIndex> typical_rank(std::span<const RankIndex> ranks, Side side,
                                         RankIndex except) const;
   /// The share of the run in which a typical rank's work was ready and its GPU did not start it.
@@ -48,6 +48,10 @@ struct Excess {
   Series ns;
   std::optional<RankIndex> peer;  ///< A rank to compare it with.
 };
+
+std::vector<int> late_iterations(const Excess& excess);
+/// The iteration in which an excess is of its usual size.
+int example_iteration(const Excess& excess);
 
 /// The part of an excess that lies in one step.
 struct Overrun {

@@ -90,6 +90,14 @@ std::vector<std::pair<Function, int>> habits_of(const Job& job, const RankSummar
 
 }  // namespace
 
+std::vector<RankIndex> Roles::everyone() const {
+  std::vector<RankIndex> ranks;
+  for (const Role& role : all) {
+    ranks.insert(ranks.end(), role.begin(), role.end());
+  }
+  return ranks;
+}
+
 Roles find_roles(const Job& job) {
   if (std::vector<Role> stages = find_stages(job); !stages.empty()) {
     return {std::move(stages), true};

@@ -13,6 +13,8 @@ using Role = std::vector<RankIndex>;
 struct Roles {
   std::vector<Role> all;
   bool are_stages = false;  ///< They are the stages of a pipeline, in order.
+
+  std::vector<RankIndex> everyone() const;
 };
 
 Roles find_roles(const Job& job);

@@ -3,100 +3,28 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/graph/clock_errors.h"
 #include "trace/median.h"
 
 namespace dprof::analysis::graph {
 namespace {
 
-using RankStep = std::pair<RankIndex, StepId>;
-
-/// The transfer steps of an operation's members, with their ranks.
-void gather_transfers(const Job& job, const Graph& graph, const JointOperation& operation,
-                      std::vector<RankStep>& transfers) {
-  transfers.clear();
-  for (const EntryRef member : job.members_of(operation)) {
-    if (const StepId step = graph.steps_of(job, member).transfer; step != kNoStep) {
-      transfers.emplace_back(member.rank, step);
-    }
+/// The step of a rank that a meeting last waited for; any other step is its own.
+StepId last_arrival(const Graph& graph, StepId step) {
+  while (graph.steps[step].kind == StepKind::kMeeting) {
+    step = graph.steps[step].cause;
   }
+  return step;
 }
 
-/// How much later one clock sees a moment than another does. Causality can leave a clock off by as
-/// much as a straggler's lateness, and that would pass for transfer time.
-class ClockErrors {
- public:
-  ClockErrors(const Job& job, const Graph& graph)
-      : job_(job), graph_(graph), samples_(job.fits.size()), by_collectives_(job.fits.size()) {
-    using clocksync::ClockFit;
-    if (std::ranges::count(job.fits, clocksync::Method::kCollectives, &ClockFit::method) == 0) {
-      return;
-    }
-    for (const JointOperation& operation : job.operations) {
-      gather_transfers(job, graph, operation, transfers_);
-      const Function function = job.signature(job.members_of(operation).front()).function;
-      if (std::ranges::all_of(transfers_,
-                              [&](auto each) { return clock(each) == clock(transfers_[0]); })) {
-        continue;
-      }
-      if (waits_for_everyone(function)) {
-        add_collective();
-      } else if (function == Function::kSend) {
-        add_message(transfers_[0], transfers_[1]);
-      }
-    }
-    std::ranges::transform(samples_, by_collectives_.begin(), [](std::vector<Nanos>& sample) {
-      return median(std::move(sample)).value_or(0);
-    });
+/// A rank whose clock is ahead can seem to be last, and the wait for the true last to be transfer.
+void find_true_last_arrivals(const ClockErrors& errors, Graph& graph) {
+  for (StepId meeting = graph.first_step.back(); meeting < graph.steps.size(); ++meeting) {
+    graph.steps[meeting].cause = std::ranges::max(
+        graph.members_of(meeting), {},
+        [&](StepId member) { return errors.true_end(last_arrival(graph, member)); });
   }
-
-  /// A collective ends at about one time everywhere, and a receive that waited ends with its send.
-  Nanos between(RankIndex peer, RankIndex rank, bool by_message) const {
-    const std::uint32_t from = job_.fit_index[peer];
-    const std::uint32_t to = job_.fit_index[rank];
-    Nanos error = by_collectives_[to] - by_collectives_[from];
-    if (by_message && by_messages_.contains({from, to})) {
-      error = by_messages_.at({from, to});
-    } else if (by_message && by_messages_.contains({to, from})) {
-      error = -by_messages_.at({to, from});
-    }
-    const Nanos doubt = job_.uncertainty_ns(rank, peer).value_or(0);
-    return std::clamp(error, -doubt, doubt);
-  }
-
- private:
-  std::uint32_t clock(RankStep transfer) const { return job_.fit_index[transfer.first]; }
-  Nanos end(RankStep transfer) const { return graph_.steps[transfer.second].end_ns; }
-
-  Nanos stay(RankStep transfer) const {
-    return end(transfer) - graph_.steps[graph_.steps[transfer.second].after].end_ns;
-  }
-
-  void add_message(RankStep send, RankStep receive) {
-    // A receive that finds its message ready takes about as long as the send.
-    constexpr Nanos kWaitedRatio = 10;
-    if (stay(receive) > kWaitedRatio * stay(send) + kStallNs) {
-      const Nanos delay = end(receive) - end(send);
-      Nanos& least = by_messages_.try_emplace({clock(send), clock(receive)}, delay).first->second;
-      least = std::min(least, delay);
-    }
-  }
-
-  void add_collective() {
-    std::vector<Nanos> ends(transfers_.size());
-    std::ranges::transform(transfers_, ends.begin(), [&](RankStep each) { return end(each); });
-    const Nanos usual = median(std::move(ends)).value_or(0);
-    for (const RankStep& transfer : transfers_) {
-      samples_[clock(transfer)].push_back(end(transfer) - usual);
-    }
-  }
-
-  const Job& job_;
-  const Graph& graph_;
-  std::vector<RankStep> transfers_;
-  std::vector<std::vector<Nanos>> samples_;  ///< By clock.
-  std::vector<Nanos> by_collectives_;
-  std::map<std::pair<std::uint32_t, std::uint32_t>, Nanos> by_messages_;
-};
+}
 
 }  // namespace
 
@@ -108,16 +36,16 @@ bool waits_for_everyone(Function function) {
 
 void separate_waits(const Job& job, Graph& graph) {
   const ClockErrors errors(job, graph);
+  if (errors.any()) {
+    find_true_last_arrivals(errors, graph);
+  }
   for (RankIndex rank = 0; rank < graph.rank_count(); ++rank) {
     for (StepId id = graph.first_step[rank]; id < graph.first_step[rank + 1]; ++id) {
       Step& step = graph.steps[id];
       if (step.kind != StepKind::kTransfer || step.cause == kNoStep) {
         continue;
       }
-      StepId last = step.cause;
-      while (graph.steps[last].kind == StepKind::kMeeting) {
-        last = graph.steps[last].cause;
-      }
+      const StepId last = last_arrival(graph, step.cause);
       const Nanos error = errors.between(graph.rank_of(last), rank, last == step.cause);
       const Nanos own = graph.steps[step.after].end_ns;
       const Nanos peers = graph.steps[last].end_ns;
@@ -140,9 +68,9 @@ void excuse_lost_waits(const Job& job, Graph& graph) {
   // An operation that lacks a member may have waited for it, so it keeps only the usual time.
   std::map<std::pair<Function, std::int64_t>, std::vector<float>> times;
   std::map<std::pair<Function, std::int64_t>, std::vector<StepId>> doubtful;
-  std::vector<RankStep> transfers;
+  std::vector<Graph::RankStep> transfers;
   for (const JointOperation& operation : job.operations) {
-    gather_transfers(job, graph, operation, transfers);
+    graph.gather_transfers(job, operation, transfers);
     const Signature& what = job.signature(job.members_of(operation).front());
     if (transfers.size() > 1) {
       times[{what.function, what.bytes}].push_back(graph.steps[transfers.back().second].work_ns);

@@ -8,6 +8,7 @@
 #include "analysis/reduce/time_set.h"
 #include "clocksync/causal_fit.h"
 #include "clocksync/probe_fit.h"
+#include "trace/quality.h"
 
 namespace dprof::analysis {
 namespace {
@@ -61,8 +62,10 @@ void align_by_drafts(Job& job, const Drafts& drafts) {
   clocksync::fit_from_collectives(clocks, drafts.size(), job.fits);
 }
 
-void match_unnumbered(Job& job, Drafts& drafts) {
-  const std::vector<Sequence> sequences = unnumbered_sequences(job);
+void match_unnumbered(const Run& run, Job& job, Drafts& drafts) {
+  const auto lost = run.quality.find(std::string(kLostEvents));
+  const std::vector<Sequence> sequences =
+      unnumbered_sequences(job, lost != run.quality.end() && lost->second > 0);
   if (sequences.empty()) {
     return;
   }
@@ -89,7 +92,7 @@ void match_and_align(const Run& run, Job& job) {
   Drafts drafts;
   match_by_sequence(job, drafts);
   align_by_drafts(job, drafts);
-  match_unnumbered(job, drafts);
+  match_unnumbered(run, job, drafts);
   drafts.settle(job);
   for (RankIndex rank = 0; rank < job.ranks.size(); ++rank) {
     job.clocks.set(job.ranks[rank].clock, job.fit(rank));

@@ -49,6 +49,11 @@ std::vector<std::set<SequenceKey>> keys_by_lane(const RankSummary& rank) {
   return keys;
 }
 
+bool is_mostly_numbered(const RankSummary& rank) {
+  return 2 * std::ranges::count(rank.entries, kUnknown, &Entry::sequence) <
+         std::ssize(rank.entries);
+}
+
 std::int64_t step_at(const RankSummary& rank, LocalTime time) {
   const HostIteration* iteration = rank.iteration_at(time);
   return iteration != nullptr ? iteration->number : kUnknown;
@@ -56,18 +61,20 @@ std::int64_t step_at(const RankSummary& rank, LocalTime time) {
 
 }  // namespace
 
-std::vector<Sequence> unnumbered_sequences(const Job& job) {
+std::vector<Sequence> unnumbered_sequences(const Job& job, bool events_were_lost) {
   std::map<SequenceKey, Sequence> sequences;
   for (RankIndex index = 0; index < job.ranks.size(); ++index) {
     const RankSummary& rank = job.ranks[index];
     const std::vector<std::set<SequenceKey>> lane_keys = keys_by_lane(rank);
+    // The partners of a kernel that lost its number are taken, so it could only meet other strays.
+    const bool has_strays = events_were_lost && is_mostly_numbered(rank);
     std::map<std::pair<SequenceKey, std::uint32_t>, std::vector<std::uint32_t>> by_key_and_row;
     for (std::uint32_t i = 0; i < rank.entries.size(); ++i) {
       const Entry& entry = rank.entries[i];
-      if (!is_unnumbered(rank, entry)) {
+      const Signature& signature = rank.signature_of(entry);
+      if (!is_unnumbered(rank, entry) || (has_strays && !signature.recorded)) {
         continue;
       }
-      const Signature& signature = rank.signature_of(entry);
       const std::uint32_t lane = rank.exchange_of(entry)->lane;
       // A kernel that lost its arguments belongs to the one group that its stream serves.
       const bool adopts = !signature.recorded && lane_keys[lane].size() == 1 &&

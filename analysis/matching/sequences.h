@@ -22,7 +22,7 @@ struct Sequence {
   std::vector<Member> members;  ///< By rank.
 };
 
-std::vector<Sequence> unnumbered_sequences(const Job& job);
+std::vector<Sequence> unnumbered_sequences(const Job& job, bool events_were_lost);
 
 Occurrence occurrence_of(const Job& job, EntryRef member, const clocksync::ClockFit& fit);
 std::vector<Occurrence> occurrences_of(const Job& job, const Sequence::Member& member,

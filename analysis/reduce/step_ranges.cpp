@@ -107,9 +107,17 @@ void StepRanges::note_working_thread(ThreadId thread) {
   }
 }
 
-// The middle instance stands for all: `forward` is inside `step` even if a warm-up one is not.
+bool StepRanges::Family::holds(LocalInterval interval) const {
+  const auto holder = std::ranges::lower_bound(
+      instances, interval.end, {}, [](const Instance& range) { return range.interval.end; });
+  return holder != instances.end() && holder->interval.start <= interval.start &&
+         holder->interval != interval;
+}
+
+// Half is enough: `forward` is inside `step` even if a warm-up one is not, or a step was lost.
 bool StepRanges::lies_within_repeating_family(const Family& inner) const {
-  const LocalInterval sample = inner.instances[inner.instances.size() / 2].interval;
+  constexpr std::size_t kMostSamples = 32;
+  const std::size_t samples = std::min(inner.instances.size(), kMostSamples);
   return std::ranges::any_of(families_, [&](const Family& outer) {
     // A user's own step also lies within the hook's iteration, but fills most of it.
     const bool may_hold = outer.tier == Tier::kHook
@@ -118,10 +126,12 @@ bool StepRanges::lies_within_repeating_family(const Family& inner) const {
     if (!may_hold || outer.instances.size() < 2) {
       return false;
     }
-    const auto holder = std::ranges::lower_bound(
-        outer.instances, sample.end, {}, [](const Instance& range) { return range.interval.end; });
-    return holder != outer.instances.end() && holder->interval.start <= sample.start &&
-           holder->interval != sample;
+    std::size_t held = 0;
+    for (std::size_t sample = 0; sample < samples; ++sample) {
+      const Instance& instance = inner.instances[sample * inner.instances.size() / samples];
+      held += outer.holds(instance.interval) ? 1 : 0;
+    }
+    return 2 * held >= samples;
   });
 }
 

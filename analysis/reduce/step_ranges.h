@@ -48,6 +48,8 @@ class StepRanges {
     ThreadId thread = 0;
     Nanos total_ns = 0;
     std::vector<Instance> instances;  ///< Without those inside an earlier one.
+
+    bool holds(LocalInterval interval) const;
   };
 
   std::uint32_t family_for(const Range& range, const StringTable& strings);

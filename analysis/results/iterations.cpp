@@ -7,6 +7,7 @@
 
 #include "analysis/reduce/step_ranges.h"
 #include "trace/errors.h"
+#include "trace/median.h"
 
 namespace dprof::analysis {
 namespace {
@@ -156,6 +157,28 @@ std::vector<Label> label_summaries(const Job& job, bool numbered,
   return kept_labels;
 }
 
+/// A rank that cuts the run into other pieces than most, as with its ranges lost, would put those
+/// between everybody's iterations. It is left with none.
+void drop_odd_iterations(Job& job, const std::string& usual_source) {
+  std::vector<std::int64_t> counts;
+  for (const RankSummary& rank : job.ranks) {
+    if (rank.iteration_source == usual_source) {
+      counts.push_back(std::ssize(rank.iterations));
+    }
+  }
+  const std::int64_t usual = median(std::move(counts)).value_or(0);
+  for (RankSummary& rank : job.ranks) {
+    const std::int64_t own = std::ssize(rank.iterations);
+    if (rank.iteration_source != usual_source &&
+        3 * std::min(own, usual) <= 2 * std::max(own, usual)) {
+      rank.iterations.clear();
+      for (RowSummary& row : rank.rows) {
+        row.windows.clear();
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Numbering number_iterations(const Run& run, Job& job) {
@@ -204,6 +227,9 @@ void describe_iteration_source(Job& job, const Options& options, Result& result)
         ranks_by_source, {}, [](const auto& each) { return each.second; });
     result.iteration_source = source;
     job.quality["ranks_with_other_iterations"] += with_source - ranks;
+    if (2 * ranks > with_source) {
+      drop_odd_iterations(job, source);
+    }
   }
 }
 

@@ -40,6 +40,28 @@ TEST(Blame, IsRightInASampleOfRandomJobs) {
   }
 }
 
+TEST(Blame, ComparesWithAPeerThatIsNeverLate) {
+  for (int other = 0; other < 5; ++other) {
+    culprit({.data = 6, .faults = {late({other, 5}, {3})}});
+  }
+}
+
+TEST(Blame, NamesMostReplicasOfAStageIfOneKeepsPace) {
+  culprit({.data = 3, .pipeline = 2, .layers = 2, .faults = {late({0, 2})}});
+}
+
+TEST(Blame, PricesAFaultAlikeWhenAWholeGroupsClocksAreOff) {
+  JobPlan plan{.tensor = 4,
+               .layers = 2,
+               .ranks_per_host = 1,
+               .skew_ns = 400 * kMillisecond,
+               .faults = {slow({1, 12})}};
+  plan.faults.front().factor = 2;
+  for (plan.seed = 1; plan.seed <= 4; ++plan.seed) {
+    culprit(plan);
+  }
+}
+
 TEST(Blame, SaysWhereALateHostIsAndWhatItCosts) {
   const Finding finding = culprit({.data = 8, .faults = {late({6})}});
   EXPECT_THAT(finding.message,

@@ -1,0 +1,39 @@
+// How much later one aligned clock sees a moment than another does. Causality can leave a clock off
+// by as much as a straggler's lateness, and that would pass for transfer time.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "analysis/graph/graph.h"
+
+namespace dprof::analysis::graph {
+
+/// A collective ends at about one time everywhere, and a receive that waited ends with its send.
+class ClockErrors {
+ public:
+  ClockErrors(const Job& job, const Graph& graph);
+
+  bool any() const;
+  /// When a rank's step ended, as far as the ends of collectives tell.
+  Nanos true_end(StepId step) const;
+  /// How much later `rank` sees a moment than `peer`, within their clocks' bounds.
+  Nanos between(RankIndex peer, RankIndex rank, bool by_message) const;
+
+ private:
+  using RankStep = Graph::RankStep;
+  using ClockPair = std::pair<std::uint32_t, std::uint32_t>;
+  using Differences = std::map<ClockPair, std::vector<Nanos>>;
+
+  std::uint32_t clock(RankStep transfer) const { return job_.fit_index[transfer.first]; }
+  Nanos end(RankStep transfer) const { return graph_.steps[transfer.second].end_ns; }
+  void add_message(RankStep send, RankStep receive);
+  void chain(Differences differences);
+
+  const Job& job_;
+  const Graph& graph_;
+  std::vector<Nanos> by_collectives_;  ///< For each clock.
+  std::map<ClockPair, Nanos> by_messages_;
+};
+
+}  // namespace dprof::analysis::graph

@@ -1,0 +1,83 @@
+// Blame in runs that lost events, as when a ring is full or a chunk is missing.
+#include <gmock/gmock.h>
+
+#include "tests/graph/expectations.h"
+#include "trace/quality.h"
+#include "trace/tables.h"
+
+namespace dprof::simulator {
+namespace {
+
+using analysis::Result;
+
+/// The job, without those of one rank's events that `is_lost` chooses.
+template <class Choice>
+Result analysed_without(const JobPlan& plan, Choice is_lost) {
+  RunBuilder builder;
+  simulate(plan, [&](Rank rank, Batch batch) {
+    const std::size_t before = batch.event_count();
+    for_each_event_table([&](Table, auto member) {
+      std::erase_if(batch.*member, [&](const auto& row) { return is_lost(rank, row, batch); });
+    });
+    batch.add_quality(kLostEvents, static_cast<std::int64_t>(before - batch.event_count()));
+    builder.add({static_cast<std::uint64_t>(rank.value) + 1}, batch);
+  });
+  return analysis::analyse(builder.finish("simulated"), {}).result;
+}
+
+TEST(Loss, NeverMovesTheBlameToTheRankThatLostAStretch) {
+  for (const Recording recording : {Recording::kFull, Recording::kMpi}) {
+    for (const int pipeline : {1, 2}) {
+      const JobPlan plan{.data = 3,
+                         .pipeline = pipeline,
+                         .layers = 2,
+                         .kernels = 4,
+                         .recording = recording,
+                         .faults = {{FaultKind::kLateHost, {0}, {}, 60 * kMillisecond}}};
+      const AlignedInterval step = analysed(plan).iterations.at(4).interval;
+      for (const int victim : {1, 2, plan.ranks() - 1}) {
+        for (const auto& [from, to] : {std::pair{1, 9}, {5, 9}, {5, 15}, {8, 11}, {2, 28}}) {
+          const Nanos start = step.start.ns + from * step.length() / 10;
+          const Nanos end = step.start.ns + to * step.length() / 10;
+          const Result result = analysed_without(plan, [&](Rank rank, const auto& row, auto&) {
+            return rank.value == victim && start <= end_of(row).ns && end_of(row).ns < end;
+          });
+          ASSERT_GT(result.quality.lost_events, 0);
+          const Verdict verdict = judge(plan, result);
+          EXPECT_TRUE(verdict.right)
+              << "rank " << victim << " lost " << from << " to " << to << ": " << verdict.summary;
+        }
+      }
+    }
+  }
+}
+
+TEST(Loss, LeavesKernelsThatLostTheirOperationsUnmatched) {
+  const Result result = analysed_without({}, []<class Row>(Rank rank, const Row& row, auto&) {
+    if constexpr (std::is_same_v<Row, Operation>) {
+      return rank.value < 2 && row.sequence == 5;
+    }
+    return false;
+  });
+  EXPECT_EQ(result.collectives.unmatched, 2);
+  EXPECT_FALSE(result.quality.counters.contains("guessed_matches"));
+}
+
+TEST(Loss, OfOneRanksStepsDoesNotChangeTheJobsIterations) {
+  const JobPlan plan;
+  for (const std::string_view lost : {"step 4", "step "}) {
+    const Result result =
+        analysed_without(plan, [&]<class Row>(Rank rank, const Row& row, const Batch& batch) {
+          if constexpr (std::is_same_v<Row, Range>) {
+            return rank.value == 1 && batch.strings[row.name].starts_with(lost);
+          }
+          return false;
+        });
+    EXPECT_GT(result.quality.lost_events, 0);
+    EXPECT_EQ(std::ssize(result.iterations), plan.iterations) << lost;
+    EXPECT_THAT(found(result, "straggler"), testing::IsEmpty());
+  }
+}
+
+}  // namespace
+}  // namespace dprof::simulator
