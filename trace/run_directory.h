@@ -69,6 +69,8 @@ struct RunPart {
   /// Older ones are forgotten, so that memory stays bounded however long the job runs.
   std::size_t newest_blocks = SIZE_MAX;  ///< Shared out among the processes.
   std::size_t newest_probes = SIZE_MAX;  ///< For each process.
+  /// Of those that precede every followed event on their clock. For each process.
+  std::size_t leading_probes = SIZE_MAX;
 };
 
 /// Follows growing directories, reading each chunk's header only once. Not thread-safe.

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "trace/errors.h"
@@ -19,6 +18,8 @@ constexpr const char* kSummaryFolder = "summaries";
 constexpr std::int64_t kSegmentsInRun = 16;
 /// Read beyond the evicted segments, to complete the iteration that straddles the cut.
 constexpr std::size_t kSegmentsReadAhead = 3;
+/// Some minutes' worth. Earlier ones say nothing more about the events that are left.
+constexpr std::size_t kLeadingProbes = 300;
 
 bool is_event_segment(const fs::path& segment) {
   return segment.filename().string().starts_with("events");
@@ -65,14 +66,6 @@ IterationSummary summary_of(const analysis::Analysis& found, const analysis::Row
           .mpi_ns = figures.mpi_ns.value_or(kUnknown)};
 }
 
-/// The run's facts and probes, with the events of just these segments.
-Run open_with_events(const fs::path& directory, const std::set<fs::path>& segments) {
-  const auto wanted = [&](const fs::path& segment) {
-    return is_event_segment(segment) ? segments.contains(segment) : !is_summary_segment(segment);
-  };
-  return RunFollower({directory}, {.has_segment = wanted}).snapshot();
-}
-
 }  // namespace
 
 bool is_summary_segment(const fs::path& segment) {
@@ -85,7 +78,9 @@ SizeLimit::SizeLimit(fs::path directory, std::optional<std::int64_t> max_bytes,
       max_bytes_(max_bytes ? *max_bytes : size_of_run(directory_) + half_of_free_space(directory_)),
       options_(std::move(options)),
       encoder_(new_process_id(), kUnknown),
-      summaries_(directory_ / kSummaryFolder) {
+      summaries_(directory_ / kSummaryFolder),
+      follower_({directory_}, {.has_segment = std::bind_front(&SizeLimit::follows, this),
+                               .leading_probes = kLeadingProbes}) {
   options_.diagnose = false;
   // Segments in subfolders are wrappers' spools, which are not ours to remove.
   for (const fs::path& segment : list_segments(directory_)) {
@@ -159,13 +154,20 @@ void SizeLimit::evict_oldest(std::size_t count) {
   }
 }
 
+bool SizeLimit::follows(const fs::path& segment) const {
+  return is_event_segment(segment) ? followed_.contains(segment) : !is_summary_segment(segment);
+}
+
+Run SizeLimit::open_oldest(std::size_t count) {
+  followed_ = {closed_.begin(), closed_.begin() + std::min(count, closed_.size())};
+  return follower_.snapshot();
+}
+
 void SizeLimit::summarise_oldest(std::size_t count, Batch& into) {
-  const auto first = closed_.begin();
-  const Run evicted = open_with_events(directory_, {first, first + count});
-  const std::size_t read = std::min(closed_.size(), count + kSegmentsReadAhead);
+  const Run evicted = open_oldest(count);
   analysis::Analysis found;
   try {
-    found = analysis::analyse(open_with_events(directory_, {first, first + read}), options_);
+    found = analysis::analyse(open_oldest(count + kSegmentsReadAhead), options_);
   } catch (const UsageError&) {
     return;  // The range that --iteration names is not in these segments.
   } catch (const InputError&) {

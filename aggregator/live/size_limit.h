@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,9 @@ class SizeLimit {
   std::vector<std::string> enforce(const std::vector<std::filesystem::path>& closed);
 
  private:
+  bool follows(const std::filesystem::path& segment) const;
+  /// The run's facts and probes, with the events of just so many segments.
+  Run open_oldest(std::size_t count);
   void evict_oldest(std::size_t count);
   void summarise_oldest(std::size_t count, Batch& into);
 
@@ -40,6 +44,9 @@ class SizeLimit {
   AlignedTime summarised_until_ = AlignedTime::min();
   ChunkEncoder encoder_;
   SegmentWriter summaries_;
+  std::set<std::filesystem::path> followed_;
+  RunFollower
+      follower_;  ///< Kept, so that an eviction reads only the facts and probes that are new.
   bool has_evicted_ = false;
   bool has_overflowed_ = false;
 };

@@ -114,6 +114,18 @@ TEST_F(RunDirectory, FollowerSeesNewChunksAndTellsEvictionFromLoss) {
   EXPECT_FALSE(run.quality.contains("lost_events"));
 }
 
+TEST_F(RunDirectory, FollowerForgetsProbesFromLongBeforeItsEvents) {
+  Batch probes;
+  for (const Nanos time : {-400, -300, -200, -100, 500, 9000}) {
+    probes.probes.push_back({.start = {time}, .end = {time + 1}});
+  }
+  store(probes);
+  const dprof::Run run = RunFollower({folder.path()}, {.leading_probes = 2}).snapshot();
+  const std::vector<ClockProbe>& kept = run.processes.at(0).facts.probes;
+  ASSERT_EQ(kept.size(), 4U);
+  EXPECT_EQ(kept.front().start.ns, -200);
+}
+
 TEST_F(RunDirectory, SavedCopyHoldsTheSameRowsAndOverwritesNothing) {
   const TemporaryDirectory copy;
   save_run(open(), copy.path());

@@ -79,6 +79,10 @@ struct FollowedProcess {
   std::map<std::uint64_t, std::shared_ptr<const StoredBlock>> blocks;
   std::map<std::uint64_t, std::string> new_facts;  ///< Held until they can be decoded in order.
   Batch facts;
+
+  StringId clock() const {
+    return facts.identities.empty() ? StringId{} : facts.identities.back().clock;
+  }
 };
 
 struct FollowedSegment {
@@ -158,6 +162,29 @@ struct RunFollower::State {
       }
       process.new_facts.clear();
       forget_oldest(process);
+    }
+    if (part.leading_probes != SIZE_MAX) {
+      forget_early_probes();
+    }
+  }
+
+  void forget_early_probes() {
+    std::map<StringId, LocalTime> earliest;
+    for (const auto& [id, process] : processes) {
+      if (!process.blocks.empty()) {
+        const LocalTime first = process.blocks.begin()->second->first();
+        LocalTime& known = earliest.try_emplace(process.clock(), first).first->second;
+        known = std::min(known, first);
+      }
+    }
+    for (auto& [id, process] : processes) {
+      if (const auto first = earliest.find(process.clock()); first != earliest.end()) {
+        auto& probes = process.facts.probes;
+        const auto late = std::ranges::find_if(
+            probes, [&](const ClockProbe& probe) { return probe.end >= first->second; });
+        const auto early = static_cast<std::size_t>(late - probes.begin());
+        probes.erase(probes.begin(), late - std::min(early, part.leading_probes));
+      }
     }
   }
 
