@@ -10,6 +10,8 @@ namespace {
 constexpr std::size_t kUsualSegmentBytes = std::size_t{64} << 20;
 // What a job's wrappers together may have in flight, which bounds the aggregator's memory.
 constexpr std::uint64_t kJobWindowBytes = 64 << 20;
+// A wrapper that has sent nothing for this long is not in the middle of a burst.
+constexpr Nanos kQuietForReceipt = 100 * kMillisecond;
 // More than this for one wrapper adds no throughput, even across a data centre.
 constexpr std::uint64_t kWidestWindowBytes = 4 << 20;
 
@@ -80,35 +82,47 @@ void ServedJob::receive(std::int32_t place, const transport::Incoming& incoming,
 }
 
 void ServedJob::store(std::int32_t place, std::uint64_t serial, std::string_view chunk, Nanos now) {
-  transport::Receipt& receipt = receipts_[place];
+  auto& [receipt, bytes] = receipts_[place];
+  bytes += chunk.size();
   const auto header = verify_chunk(chunk);
-  if (!header) {
+  if (header) {
+    roster_.seats().at(place).processes.insert(header->process);
+  } else {
     // Sending it again would not mend it. The gap that it leaves counts its events as lost.
     own_.count("rejected_messages", 1, "");
-    receipt.stored.push_back(serial);
-    return;
   }
-  roster_.seats().at(place).processes.insert(header->process);
-  if (store_.store(*header, chunk)) {
+  if (!header || store_.store(*header, chunk)) {
     receipt.stored.push_back(serial);
-    return;
+  } else {
+    receipt.refused.push_back(serial);
+    receipt.reason = "the aggregator " + store_.error();
+    if (!std::exchange(told_of_full_disk_, true)) {
+      notify(receipt.reason + "; ranks hold on to what events they can until there is room", now);
+    }
   }
-  receipt.refused.push_back(serial);
-  receipt.reason = "the aggregator " + store_.error();
-  if (!std::exchange(told_of_full_disk_, true)) {
-    notify(receipt.reason + "; ranks hold on to what events they can until there is room", now);
+  // A wrapper's last chunk is one of facts, and its exit waits for the receipt.
+  const bool may_be_last = header && header->kind == ChunkKind::kFacts;
+  if (may_be_last || !receipt.refused.empty() || 2 * bytes >= state_.window_bytes) {
+    send_receipt(place, now);
+  }
+}
+
+void ServedJob::send_receipt(std::int32_t place, Nanos now) {
+  send(roster_.seats().at(place), std::move(receipts_.extract(place).mapped().receipt), now);
+}
+
+void ServedJob::send_receipts(Nanos quiet_for, Nanos now) {
+  for (auto owed = receipts_.begin(); owed != receipts_.end();) {
+    const std::int32_t place = (owed++)->first;
+    if (now - roster_.seats().at(place).last_heard >= quiet_for) {
+      send_receipt(place, now);
+    }
   }
 }
 
 void ServedJob::store_own(const std::vector<std::string>& chunks) {
   for (const std::string& chunk : chunks) {
     store_.store(read_chunk_header(chunk).value_or(ChunkHeader{}), chunk);
-  }
-}
-
-void ServedJob::send_receipts(Nanos now) {
-  for (auto& [place, receipt] : std::exchange(receipts_, {})) {
-    send(roster_.seats().at(place), std::move(receipt), now);
   }
 }
 
@@ -169,6 +183,7 @@ void ServedJob::pulse_all(Nanos now) {
 
 std::vector<std::string> ServedJob::tick(Nanos now) {
   const bool is_due = now >= next_pulse_;
+  send_receipts(is_due ? 0 : kQuietForReceipt, now);
   // Only a send shows that a connection has closed, so an ended job is asked more often.
   if (is_due || state_.job_ended) {
     pulse_all(now);
@@ -205,6 +220,7 @@ void ServedJob::report_to_observer(bool is_last, Nanos now) {
 }
 
 void ServedJob::close(Nanos now) {
+  send_receipts(0, now);
   store_own(own_.finish());
   rendezvous_.clear();
   report_to_observer(true, now);

@@ -31,9 +31,8 @@ class ServedJob {
   void probe(const transport::Address& address, const transport::Key& key);
 
   void admit(const transport::Hello& hello, const transport::PeerId& peer, Nanos now);
-  /// Handles a message from the wrapper at `place`. Receipts wait for `send_receipts`.
+  /// Handles a message from the wrapper at `place`.
   void receive(std::int32_t place, const transport::Incoming& incoming, Nanos now);
-  void send_receipts(Nanos now);
   transport::Answer answer(const transport::Request& request, Nanos now);
   void notify(const std::string& line, Nanos now);
 
@@ -47,7 +46,15 @@ class ServedJob {
   bool is_closed() const { return !observer_ || observer_->is_done(); }
 
  private:
+  /// A receipt costs both ends about as much as a chunk does, so one answers for several.
+  struct OwedReceipt {
+    transport::Receipt receipt;
+    std::uint64_t bytes = 0;
+  };
+
   void store(std::int32_t place, std::uint64_t serial, std::string_view chunk, Nanos now);
+  void send_receipt(std::int32_t place, Nanos now);
+  void send_receipts(Nanos quiet_for, Nanos now);
   void store_own(const std::vector<std::string>& chunks);
   void capture(transport::CaptureCommand command, Nanos now);
   void send(Seat& seat, const transport::Message& message, Nanos now);
@@ -67,7 +74,7 @@ class ServedJob {
 
   transport::Pulse state_;
   Nanos next_pulse_ = 0;
-  std::map<std::int32_t, transport::Receipt> receipts_;
+  std::map<std::int32_t, OwedReceipt> receipts_;
   std::vector<transport::PeerId> closed_peers_;
   std::vector<std::string> notices_;
   std::string status_;

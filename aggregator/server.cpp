@@ -26,8 +26,11 @@ using transport::PeerId;
 using transport::Refusal;
 
 constexpr Nanos kServerTick = 50 * kMillisecond;
-// Receipts go out after this many messages, even if more are waiting.
+// The clock is looked at after this many messages, even if more are waiting.
 constexpr int kMessagesPerRound = 256;
+// Past this many in a tick, being woken for each message costs more than storing it.
+constexpr int kBusyMessagesPerTick = 200;
+constexpr std::chrono::milliseconds kBusyPause{2};
 
 /// At the limit, ZeroMQ would spin on a connection that it cannot accept, and no segment could be
 /// opened. So peers get only part of it.
@@ -102,13 +105,19 @@ class Server::State {
     const std::array<transport::Pollable, 2> sources{
         {listener_.pollable(), {.descriptor = stop_descriptor}}};
     LocalTime last_tick = transport::local_now();
+    int messages_in_tick = 0;
     while (!options_.output.empty() || !jobs_.empty()) {
       transport::wait_for_any(sources, last_tick + kServerTick - transport::local_now());
-      receive_some();
+      const int messages = receive_some();
+      messages_in_tick += messages;
+      if (messages_in_tick > kBusyMessagesPerTick && messages < kMessagesPerRound) {
+        std::this_thread::sleep_for(kBusyPause);
+      }
       if (const LocalTime now = transport::local_now(); now - last_tick >= kServerTick) {
         // While this process was stopped its peers were not silent, so that time does not count.
         uptime_ += std::min(now - last_tick, transport::kPulseInterval);
         last_tick = now;
+        messages_in_tick = 0;
         tick();
         if (is_readable(stop_descriptor)) {
           break;
@@ -132,11 +141,11 @@ class Server::State {
     }
   }
 
-  void receive_some() {
+  int receive_some() {
     for (int count = 0; count < kMessagesPerRound; ++count) {
       const auto incoming = listener_.receive();
       if (!incoming) {
-        break;
+        return count;
       }
       const auto session = sessions_.find(incoming->peer);
       if (session != sessions_.end()) {
@@ -147,9 +156,7 @@ class Server::State {
         listener_.send(incoming->peer, Refusal{"it is another version of dprof"});
       }
     }
-    for (ServedJob& job : jobs_) {
-      job.send_receipts(uptime_);
-    }
+    return kMessagesPerRound;
   }
 
   /// Handles a message from a peer that has no session.

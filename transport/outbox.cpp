@@ -56,7 +56,9 @@ std::vector<Parcel> Outbox::take_sendable(std::uint64_t window_bytes, LocalTime 
     if (in_flight_.contains(serial) || is_paused(held, now)) {
       continue;
     }
-    if (!in_flight_.empty() && in_flight_bytes_ + held.chunk->size() > window_bytes) {
+    // The aggregator is in no hurry to answer for less than half a window.
+    const bool awaits_receipt = !in_flight_.empty() && 2 * in_flight_bytes_ >= window_bytes;
+    if (awaits_receipt && in_flight_bytes_ + held.chunk->size() > window_bytes) {
       break;
     }
     in_flight_[serial] = held.chunk->size();

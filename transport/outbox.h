@@ -25,7 +25,7 @@ class Outbox {
   Spool& spool() { return spool_; }
   void add(std::string chunk, LocalTime now);
 
-  /// What may be sent now, with at most `window_bytes` awaiting a receipt.
+  /// What may be sent now, with `window_bytes` awaiting a receipt, or half of it and one chunk.
   std::vector<Parcel> take_sendable(std::uint64_t window_bytes, LocalTime now);
   void accept(const Receipt& receipt, LocalTime now);
   /// The connection is gone, so whatever awaits a receipt must be sent again.
