@@ -8,6 +8,7 @@ differ. The report is the full one, with the graph and the findings, on two core
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import tempfile
@@ -59,6 +60,21 @@ def time_report(build: Path, scratch: Path, case: Case) -> None:
         raise SystemExit(f"the report on {case} failed or missed the late rank:\n{text}")
 
 
+def peak_unspilled(build: Path, scratch: Path, case: Case) -> float:
+    """The most memory that a report holds outside its spill file, with a budget of 256 MiB."""
+    peak = 0
+    with subprocess.Popen([build / "bin" / "dprof", "report", case.path(scratch)],
+                          env={**os.environ, "DPROF_SPILL_ABOVE": "256M"},
+                          stdout=subprocess.DEVNULL) as report:
+        while report.poll() is None:
+            status = Path(f"/proc/{report.pid}/status").read_text()
+            peak = max([peak, *map(int, re.findall(r"RssAnon:\s*(\d+)", status))])
+            time.sleep(0.02)
+    if report.returncode != 0:
+        raise SystemExit(f"the report on {case} failed")
+    return peak * 1024
+
+
 def show(what: str, values: list[float], unit: str, relation: str, target: float) -> None:
     middle = statistics.median(values)
     is_met = middle >= target if relation == "at least" else middle <= target
@@ -81,12 +97,15 @@ def main() -> None:
     fewer_steps = Case(ranks, steps // 10)
     fewer_ranks = Case(ranks // 20 * 2, steps)
     small_job = Case(16, steps * 6)
+    long_job = Case(16, steps * 60)
     cases = [large, fewer_steps, fewer_ranks, small_job]
     with tempfile.TemporaryDirectory() as folder:
-        simulate(arguments.build, Path(folder), cases)
+        simulate(arguments.build, Path(folder), [*cases, long_job])
         for _ in range(1 if arguments.quick else 3):
             for case in cases:
                 time_report(arguments.build, Path(folder), case)
+        unspilled = [peak_unspilled(arguments.build, Path(folder), case)
+                     for case in (small_job, long_job)]
 
     print("Simulated runs; medians, with the lowest and highest of the rounds.")
     show(f"{large}", [large.events / 1e6 / s for s in large.seconds], "million events/s",
@@ -98,8 +117,10 @@ def main() -> None:
          "times the time", "at most", 12)
     show(f"{small_job}, from the run directory to the report", small_job.seconds, "s", "at most", 3)
     growth = statistics.median(large.peak_bytes) - statistics.median(fewer_steps.peak_bytes)
-    print(f"memory that grows with the run: {growth / (large.events - fewer_steps.events):.1f} "
+    print(f"data that grows with the run: {growth / (large.events - fewer_steps.events):.1f} "
           f"bytes an event")
+    for case, peak in zip((small_job, long_job), unspilled):
+        print(f"{case}, spilling above 256 MiB: {peak / 2**20:.0f} MiB in memory")
 
 
 if __name__ == "__main__":

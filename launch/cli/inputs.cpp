@@ -1,7 +1,6 @@
 #include "launch/cli/inputs.h"
 
 #include <fmt/format.h>
-#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "launch/memory/heap.h"
 #include "trace/errors.h"
 #include "trace/import/import.h"
 #include "trace/run_directory.h"
@@ -91,13 +91,8 @@ std::vector<Option> with_analysis_options(std::vector<Option> own) {
   return with_input_options(std::move(own));
 }
 
-void keep_freed_memory() {
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
-}
-
 Run open_inputs(const std::vector<std::string>& paths, const Arguments& arguments) {
-  keep_freed_memory();
+  prepare_heap_for_analysis();
   std::vector<fs::path> runs;
   std::vector<fs::path> foreign;
   for (const std::string& path : paths) {

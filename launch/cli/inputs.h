@@ -20,11 +20,6 @@ std::vector<Option> with_input_options(std::vector<Option> own);
 /// `own`, followed by the options that `open_inputs` and `analysis_options` read.
 std::vector<Option> with_analysis_options(std::vector<Option> own);
 
-/// Makes the C library keep freed memory, so that each rank's reduction reuses the last one's
-/// instead of faulting it in again, which is a third of a large report's time. Not for long-lived
-/// processes.
-void keep_freed_memory();
-
 /// Opens run directories, or imports foreign traces, and prints the warnings on standard error.
 Run open_inputs(const std::vector<std::string>& paths, const Arguments& arguments);
 analysis::Options analysis_options(const Arguments& arguments);

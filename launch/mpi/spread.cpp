@@ -8,7 +8,7 @@
 
 #include "analysis/pipeline.h"
 #include "analysis/reduce/archive.h"
-#include "launch/cli/inputs.h"
+#include "launch/memory/heap.h"
 #include "trace/errors.h"
 #include "trace/parallel.h"
 #include "trace/run_directory.h"
@@ -69,6 +69,7 @@ std::vector<ReducedRank> reduce_share(const World& world, const Run& run,
 
 Share carry_out(const World& world, const Task& task) {
   try {
+    prepare_heap_for_analysis();
     const Run run = open_run_directories({task.directories.begin(), task.directories.end()});
     if (run.event_count() != task.events || run.processes.size() != task.processes) {
       throw InputError("it holds other events there; wait until the job has ended");
@@ -136,7 +137,6 @@ analysis::Analysis Leader::analyse(const std::vector<std::string>& directories, 
 }
 
 void follow(const World& world) {
-  keep_freed_memory();
   if (const std::string task = world.receive(kLeader); !task.empty()) {
     world.send(kLeader, to_bytes(carry_out(world, from_bytes<Task>(task))));
   }

@@ -1,0 +1,1 @@
+dprof_test(memory USES dprof_cli)
