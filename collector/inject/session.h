@@ -24,6 +24,15 @@ void register_thread(ThreadRing& thread) noexcept;
 
 inline constinit thread_local ThreadRing this_thread_ring;
 
+/// In a shared library, finding a thread's variable is a call, which GCC repeats at every use
+/// unless it is kept from seeing where the address came from.
+template <class Variable>
+[[gnu::always_inline]] inline Variable& found_once(Variable& thread_variable) {
+  Variable* address = &thread_variable;
+  asm("" : "+r"(address));
+  return *address;
+}
+
 /// With no sources if there is no wrapper.
 ring::Settings settings() noexcept;
 
@@ -41,7 +50,7 @@ inline ring::Level level() {
 [[gnu::always_inline]] inline bool emit_bytes(std::uint16_t type, std::string_view fixed,
                                               std::string_view tail, ring::Weight weight) {
   ring::Shared* memory = shared();
-  ThreadRing& thread = this_thread_ring;
+  ThreadRing& thread = found_once(this_thread_ring);
   if (memory == nullptr) {
     return false;
   }

@@ -88,7 +88,7 @@ Handle emit_call(Context& context, Handle group, const Arguments& arguments, boo
 /// the launch just before it. A plan that comes with no launch once graphs run is a replay, whose
 /// numbers repeat and whose capture was not shown: its kernel is left to be matched by order.
 Handle call_without_parent(Context& context, const Arguments& arguments) {
-  Position& here = position;
+  Position& here = found_once(position);
   const bool graphs = graphs_were_launched.load(std::memory_order_relaxed);
   if (here.plan == 0) {
     begin_plan();
@@ -116,7 +116,7 @@ Handle call_without_parent(Context& context, const Arguments& arguments) {
 }
 
 void end_plan() {
-  Position& here = position;
+  Position& here = found_once(position);
   if (const std::uint64_t call = std::exchange(here.last_captured_call, 0)) {
     emit_now(ring::NcclPlanEndRecord{0, call}, true, Weight::kDetail);
   }
@@ -153,7 +153,7 @@ Handle enter_call(Context& context, Handle group, const Arguments& arguments, bo
 }
 
 Handle begin_launch(const Context& context, Handle group) {
-  Position& here = position;
+  Position& here = found_once(position);
   here.group_announced_launch = true;
   here.launch_context = context.token();
   here.launch_group = group;
@@ -163,14 +163,14 @@ Handle begin_launch(const Context& context, Handle group) {
 
 Handle begin_plan() {
   const Handle plan = Handle::fresh(HandleKind::kPlan);
-  Position& here = position;
+  Position& here = found_once(position);
   here.plan = plan.id;
   here.plan_launch.reset();
   return plan;
 }
 
 Handle plan_call(Context& context, Handle parent, const Arguments& arguments) {
-  Position& here = position;
+  Position& here = found_once(position);
   const bool in_plan = here.plan != 0;
   const Handle call =
       parent.kind == HandleKind::kCall ? parent : call_without_parent(context, arguments);

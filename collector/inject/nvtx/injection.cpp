@@ -57,7 +57,7 @@ constinit std::atomic<std::uint64_t> started_ranges{0};
     return false;
   }
   ring::NvtxBeginRecord record{
-      .time = thread_clock.now_ns(), .id = id, .depth = depth, .shape = shape};
+      .time = found_once(thread_clock).now_ns(), .id = id, .depth = depth, .shape = shape};
   if (domain == nullptr) {
     return emit(record, ring::Weight::kEvent, name);
   }
@@ -80,12 +80,12 @@ std::uint64_t start(Domain domain, std::string_view name) {
 
 void end(Domain /*domain*/, std::uint64_t id) {
   if ((id & kRecordedBit) != 0) {
-    emit(ring::NvtxEndRecord{thread_clock.now_ns(), id});
+    emit(ring::NvtxEndRecord{found_once(thread_clock).now_ns(), id});
   }
 }
 
 int push(Domain domain, std::string_view name) {
-  RangeStack& stack = range_stack;
+  RangeStack& stack = found_once(range_stack);
   if (stack.size == kMaxDepth) [[unlikely]] {
     if (level() != ring::Level::kOff) {
       shared()->lost_events.fetch_add(1);
@@ -101,7 +101,7 @@ int push(Domain domain, std::string_view name) {
 }
 
 int pop(Domain domain) {
-  RangeStack& stack = range_stack;
+  RangeStack& stack = found_once(range_stack);
   if (stack.too_deep > 0) [[unlikely]] {
     return static_cast<int>(kMaxDepth + --stack.too_deep);
   }
@@ -115,7 +115,7 @@ int pop(Domain domain) {
     std::copy(found + 1, found + 1 + (last - found), found);
   }
   if (popped.recorded) {
-    emit(ring::NvtxPopRecord{thread_clock.now_ns(), popped.id});
+    emit(ring::NvtxPopRecord{found_once(thread_clock).now_ns(), popped.id});
   }
   return popped.depth;
 }

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <string_view>
+#include <utility>
 
 #include "collector/ring/layout.h"
 
@@ -17,6 +18,9 @@ constexpr std::uint64_t kTrustedTicks = 1 << 18;
 constexpr std::uint64_t kCalibrationTicks = 64 * kTrustedTicks;
 /// A reading that took longer was interrupted or missed the cache, so its moment is not known well.
 constexpr std::uint64_t kSlowReadingTicks = 256;
+
+/// A rate is used only if the one before it agrees to one part in this many.
+constexpr std::uint64_t kAgreement = 4096;
 
 enum class Counter { kUnknown, kIsTheClock, kUnusable };
 
@@ -58,8 +62,10 @@ std::int64_t QuickClock::read() {
   } else if (reading.ticks - first_.ticks >= kCalibrationTicks) {
     const double rate = static_cast<double>(reading.ns - first_.ns) /
                         static_cast<double>(reading.ticks - first_.ticks);
-    ns_per_tick_ = static_cast<std::uint64_t>(rate * (std::uint64_t{1} << kFractionBits));
-    trusted_ticks_ = kTrustedTicks;
+    const std::uint64_t earlier = std::exchange(
+        ns_per_tick_, static_cast<std::uint64_t>(rate * (std::uint64_t{1} << kFractionBits)));
+    const std::uint64_t change = std::max(earlier, ns_per_tick_) - std::min(earlier, ns_per_tick_);
+    trusted_ticks_ = change < earlier / kAgreement ? kTrustedTicks : 0;
     first_ = reading;
   }
   anchor_ = reading;
