@@ -7,10 +7,11 @@ dprof_tool(run-rows SOURCES programs/run_rows.cpp USES dprof_trace)
 set(tools ${PROJECT_BINARY_DIR}/tools)
 add_library(nvtx_caller SHARED programs/nvtx_caller.cpp)
 add_library(foreign_mpi SHARED programs/foreign_mpi.cpp)
+add_library(serial_solver SHARED programs/serial_solver.cpp)
 add_executable(busy-ranges programs/busy_ranges.cpp)
 target_link_libraries(nvtx_caller PRIVATE ${CMAKE_DL_LIBS})
 target_link_libraries(busy-ranges PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-set_target_properties(nvtx_caller foreign_mpi busy-ranges PROPERTIES
+set_target_properties(nvtx_caller foreign_mpi serial_solver busy-ranges PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${tools} RUNTIME_OUTPUT_DIRECTORY ${tools})
 
 if(MPI_FOUND)

@@ -24,6 +24,22 @@ TEST(Numbering, AReceiveBehindAWildcardWaitsForItsNumber) {
   EXPECT_EQ(post(numbering, 5, {3, 5}), 3);
 }
 
+TEST(Numbering, ReceivesBehindACancelledOneMoveUp) {
+  Numbering numbering;
+  const Channel channel{3, 5};
+  for (const std::uint64_t id : {1, 2, 3, 4}) {
+    post(numbering, id, channel);
+  }
+  numbering.cancel(2, channel, 1);
+  EXPECT_EQ(post(numbering, 5, channel), 3);
+  EXPECT_EQ(numbering.confirm(1, channel, 0), 0);
+  numbering.cancel(3, channel, 2);
+  EXPECT_EQ(numbering.confirm(4, channel, 3), 1);
+  EXPECT_EQ(numbering.confirm(5, channel, 3), 2);
+  EXPECT_EQ(post(numbering, 6, channel), 3);
+  EXPECT_EQ(numbering.confirm(6, channel, 3), 3);
+}
+
 TEST(Numbering, WildcardsThatAreAwaitedOutOfOrderAreOwnedUpTo) {
   Numbering numbering;
   post(numbering, 1, {kAny, kAny});

@@ -139,6 +139,17 @@ def test_an_unknown_mpi_gets_its_calls_intact_and_is_said_not_to_be_traced(tmp_p
     assert {"source": "mpi", "available": False} in rank["sources"] and rank["calls"] == []
 
 
+@pytest.mark.parametrize("early", ["", "solve()"])
+def test_a_solver_keeps_its_stubs_and_the_program_its_mpi(tmp_path, early):
+    code = (f"import ctypes, sys; solve = ctypes.CDLL(sys.argv[1]).solve; {early}\n"
+            "patterns = ctypes.CDLL(sys.argv[2])\n"
+            "assert (solve(), patterns.run_patterns(), solve()) == (42, 0, 42)")
+    run(*mpirun(4), WRAP, "-o", "run.dprof", "--report", "false", sys.executable, "-c", code,
+        TOOLS / "libserial_solver.so", built(TOOLS / "libmpi_patterns.so"), cwd=tmp_path)
+    for rank in processes(tmp_path / "run.dprof"):
+        assert "MPI_Allreduce" in {call["name"] for call in rank["calls"]}
+
+
 def test_an_exception_thrown_inside_mpi_reaches_the_application(tmp_path):
     code = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).catch_from_mpi())"
     assert wrap(tmp_path, sys.executable, "-c", code, TOOLS / "libforeign_mpi.so").stdout == "7\n"

@@ -1,58 +1,14 @@
 #include "collector/inject/mpi/abi.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
-#include <algorithm>
-#include <array>
 #include <numeric>
 #include <optional>
-#include <string_view>
+
+#include "collector/inject/mpi/symbols.h"
 
 namespace dprof::inject::mpi {
 namespace {
-
-Dl_info object_holding(const void* address) {
-  Dl_info object{};
-  dladdr(address, &object);
-  return object;
-}
-
-/// The name of the n-th loaded object. It is fetched alone, since dlopen must not be called from
-/// within the iteration.
-const char* loaded_object(int index) {
-  struct Search {
-    int to_skip;
-    const char* name;
-  } search{index, nullptr};
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, std::size_t /*size*/, void* data) {
-        auto& wanted = *static_cast<Search*>(data);
-        wanted.name = wanted.to_skip-- == 0 ? object->dlpi_name : nullptr;
-        return wanted.name != nullptr ? 1 : 0;
-      },
-      &search);
-  return search.name;
-}
-
-void* find_in_loaded_objects(const char* name, bool real_mpi_only) {
-  const void* own_base = object_holding(reinterpret_cast<void*>(&find_next)).dli_fbase;
-  // Object 0 is the program, whose scope is the global one.
-  for (int index = 1; const char* path = loaded_object(index); ++index) {
-    void* object = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    if (object == nullptr) {
-      continue;
-    }
-    void* symbol = dlsym(object, name);
-    if (symbol != nullptr && object_holding(symbol).dli_fbase != own_base &&
-        (!real_mpi_only || dlsym(object, "PMPI_Get_version") != nullptr)) {
-      // It stays open, so that the address stays valid.
-      return symbol;
-    }
-    dlclose(object);
-  }
-  return nullptr;
-}
 
 /// A program may hold its own copy of a library's variable, which is then the one in use.
 Word find_variable(const char* name) {
@@ -112,25 +68,6 @@ bool answers_yes(const char* question) {
 
 }  // namespace
 
-void* find_next(const char* name) {
-  void* symbol = dlsym(RTLD_NEXT, name);
-  if (symbol == nullptr) {
-    // Serial builds of solvers carry stubs of a few MPI functions, which a real MPI must outrank.
-    symbol = find_in_loaded_objects(name, true);
-    symbol = symbol != nullptr ? symbol : find_in_loaded_objects(name, false);
-    // The application must not find our failures in its dlerror().
-    dlerror();
-  }
-  return symbol;
-}
-
-bool is_in_fortran_binding(const void* address) {
-  const char* path = object_holding(address).dli_fname;
-  const std::string_view file = path != nullptr ? path : "";
-  return std::ranges::any_of(std::array{"mpi_mpifh", "mpi_usempi", "mpifort", "mpichfort"},
-                             [file](const char* part) { return file.find(part) != file.npos; });
-}
-
 Library::Readiness Library::open() {
   if (!answers_yes("MPI_Initialized") || answers_yes("MPI_Finalized")) {
     return Readiness::kNotInitialised;
@@ -140,6 +77,7 @@ Library::Readiness Library::open() {
     return Readiness::kUnknownAbi;
   }
   abi_ = *known;
+  identity_ = find_next(kIdentitySymbol);
   return Readiness::kReady;
 }
 

@@ -28,12 +28,6 @@ inline int int_at(Word array, std::size_t index = 0) {
   return reinterpret_cast<const int*>(array)[index];
 }
 
-/// The definition that the application would have used without this library: that of another
-/// preloaded tool, or MPI's own, even if that was loaded locally, as Python does. Null if none.
-void* find_next(const char* name);
-
-bool is_in_fortran_binding(const void* address);
-
 struct Abi {
   std::size_t handle_bytes = 0;
   std::size_t status_bytes = 0;
@@ -73,6 +67,8 @@ class Library {
   Readiness open();
 
   const Abi& abi() const { return abi_; }
+  /// Its kIdentitySymbol.
+  const void* identity() const { return identity_; }
   /// -1 if the datatype has no size.
   std::int64_t bytes_of(std::int64_t count, Word datatype) const;
   Envelope read_status(Word status) const;
@@ -86,6 +82,7 @@ class Library {
   bool find_functions();
 
   Abi abi_;
+  const void* identity_ = nullptr;
   Function type_size_ = nullptr;
   Function get_elements_ = nullptr;
   Function test_cancelled_ = nullptr;

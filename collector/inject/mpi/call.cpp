@@ -99,8 +99,10 @@ void finalise(Call& call) {
 
 }  // namespace
 
-Call::Call(Export& exported, const Words& words)
+Call::Call(Export& exported, const void* caller, const Words& words)
     : exported_(exported),
+      caller_(caller),
+      target_(exported.routes.find(exported.symbol, caller)),
       words_(words),
       is_outermost_(!std::exchange(is_in_call, true)),
       is_fruitless_(exported.manner == Manner::kPolls) {}
@@ -109,16 +111,17 @@ Call::~Call() {
   is_in_call = !is_outermost_;
 }
 
-int Call::run(const void* profiling_caller, void (*handle)(Call&)) {
-  const bool is_applications = is_outermost_ && (profiling_caller == nullptr ||
-                                                 is_from_fortran(exported_, profiling_caller));
+int Call::run(bool by_profiling_name, void (*handle)(Call&)) {
+  const bool is_applications =
+      is_outermost_ && (!by_profiling_name || is_from_fortran(exported_, caller_));
   try {
     ledger_ = is_applications ? current_ledger() : nullptr;
-    if (ledger_ != nullptr) {
+    if (ledger_ != nullptr && (target_.is_global || target_.identity == library().identity())) {
       begin();
       handle(*this);
       end();
-    } else if (is_applications && std::string_view(name()).starts_with("MPI_Init")) {
+    } else if (ledger_ == nullptr && is_applications &&
+               std::string_view(name()).starts_with("MPI_Init")) {
       start_ = ring::now_ns();
       forward();
       is_recorded_ =
@@ -137,11 +140,7 @@ int Call::run(const void* profiling_caller, void (*handle)(Call&)) {
 }
 
 bool Call::forward() {
-  void* next = exported_.next.load(std::memory_order_relaxed);
-  if (next == nullptr) {
-    next = find_next(exported_.symbol);
-    exported_.next.store(next, std::memory_order_relaxed);
-  }
+  void* next = target_.function;
   using Function = int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
   was_forwarded_ = true;
   result_ =

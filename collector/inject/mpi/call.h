@@ -11,6 +11,7 @@
 
 #include "collector/inject/api.h"
 #include "collector/inject/mpi/ledger.h"
+#include "collector/inject/mpi/symbols.h"
 
 namespace dprof::inject::mpi {
 
@@ -27,7 +28,7 @@ struct Export {
   const char* symbol;
   const char* name;
   Manner manner;
-  std::atomic<void*> next{};
+  Routes routes{};
   /// Where its profiling name was last called from, by a Fortran binding and by anything else.
   std::atomic<const void*> fortran_caller{};
   std::atomic<const void*> other_caller{};
@@ -35,14 +36,13 @@ struct Export {
 
 class Call {
  public:
-  Call(Export& exported, const Words& words);
+  Call(Export& exported, const void* caller, const Words& words);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   ~Call();
 
   /// Runs `handle` if this call is to be traced, and forwards the call if it did not.
-  /// `profiling_caller` is null unless it came in by its PMPI name.
-  int run(const void* profiling_caller, void (*handle)(Call&));
+  int run(bool by_profiling_name, void (*handle)(Call&));
   /// Returns whether MPI reported success.
   bool forward();
 
@@ -70,6 +70,8 @@ class Call {
   std::int64_t end_time();
 
   Export& exported_;
+  const void* caller_;
+  Target target_;
   Words words_;
   Ledger* ledger_ = nullptr;
   bool is_outermost_;
@@ -99,15 +101,15 @@ inline void just_time(Call& call) {
 
 }  // namespace dprof::inject::mpi
 
-#define DPROF_MPI_EXPORT(function, name, manner, handler, caller)                           \
-  DPROF_EXPORT int function(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, \
-                            Word i, Word j, Word k, Word l) {                               \
-    static constinit Export exported{#function, name, Manner::manner};                      \
-    Call intercepted(exported, {a, b, c, d, e, f, g, h, i, j, k, l});                       \
-    return intercepted.run(caller, [](Call& call) { apply_handler(call, handler); });       \
+#define DPROF_MPI_EXPORT(function, name, manner, handler, by_profiling_name)                       \
+  DPROF_EXPORT int function(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h,        \
+                            Word i, Word j, Word k, Word l) {                                      \
+    static constinit Export exported{#function, name, Manner::manner};                             \
+    Call intercepted(exported, __builtin_return_address(0), {a, b, c, d, e, f, g, h, i, j, k, l}); \
+    return intercepted.run(by_profiling_name, [](Call& call) { apply_handler(call, handler); });   \
   }
 
 /// Fortran's bindings call the profiling names, so those are exported too.
-#define DPROF_MPI(function, manner, handler)                      \
-  DPROF_MPI_EXPORT(function, #function, manner, handler, nullptr) \
-  DPROF_MPI_EXPORT(P##function, #function, manner, handler, __builtin_return_address(0))
+#define DPROF_MPI(function, manner, handler)                    \
+  DPROF_MPI_EXPORT(function, #function, manner, handler, false) \
+  DPROF_MPI_EXPORT(P##function, #function, manner, handler, true)

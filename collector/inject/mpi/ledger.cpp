@@ -155,6 +155,9 @@ ring::MpiCompletionRecord Ledger::complete(const Operation& operation,
     const Numbering::Resolved resolved = numbering.resolve(started.id, posted, actual);
     completion.sequence = resolved.sequence;
     completion.is_ambiguous = resolved.is_out_of_order || resolved.sequence == kAny;
+  } else if (const std::int64_t sequence = numbering.confirm(started.id, posted, started.sequence);
+             sequence != started.sequence) {
+    completion.sequence = sequence;
   }
   return completion;
 }

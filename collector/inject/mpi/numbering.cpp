@@ -5,8 +5,9 @@
 namespace dprof::inject::mpi {
 namespace {
 
-/// Some 25 MB. A program that never reuses a tag gets no numbers for the channels past it.
+/// Some 35 MB. A program that never reuses a tag gets no numbers for the channels past it.
 constexpr std::size_t kMostChannels = std::size_t{1} << 18;
+constexpr std::size_t kMostCancellations = 1024;
 
 }  // namespace
 
@@ -47,6 +48,8 @@ void Numbering::start(ring::MpiOperationRecord& operation) {
     ++waiting_count_;
   } else {
     operation.sequence = counts->received++;
+    counts->newest_started = operation.id;
+    ++counts->unconfirmed;
   }
 }
 
@@ -75,11 +78,27 @@ Numbering::Resolved Numbering::resolve(std::uint64_t operation, Channel posted, 
   return {counts->received++, is_out_of_order};
 }
 
+std::int64_t Numbering::confirm(std::uint64_t operation, Channel posted, std::int64_t sequence) {
+  Counts& counts = channels_[posted];
+  for (const auto& [cancelled, newest] : counts.too_high) {
+    sequence -= cancelled < operation && operation <= newest ? 1 : 0;
+  }
+  if (--counts.unconfirmed == 0) {
+    counts.too_high.clear();
+  }
+  return sequence;
+}
+
 void Numbering::cancel(std::uint64_t operation, Channel posted, std::int64_t sequence) {
   stop_waiting(operation, posted);
   Counts* counts = counts_of(posted);
   if (counts != nullptr && sequence != kAny) {
     --counts->received;
+    if (counts->too_high.size() == kMostCancellations) {
+      counts->too_high.erase(counts->too_high.begin());
+    }
+    counts->too_high.emplace_back(operation, counts->newest_started);
+    confirm(operation, posted, sequence);
   }
 }
 

@@ -31,6 +31,8 @@ class Numbering {
   };
   /// For a receive that `start` left without a number, once it has taken a message of `actual`.
   Resolved resolve(std::uint64_t operation, Channel posted, Channel actual);
+  /// For a receive that `start` gave a number: that number, less those of cancelled ones before it.
+  std::int64_t confirm(std::uint64_t operation, Channel posted, std::int64_t sequence);
   /// For a receive that took no message.
   void cancel(std::uint64_t operation, Channel posted, std::int64_t sequence);
 
@@ -40,6 +42,10 @@ class Numbering {
     std::int64_t received = 0;
     std::uint64_t newest_numbered = 0;
     std::vector<std::uint64_t> waiting;  ///< Receives without a number, oldest first.
+    std::int64_t unconfirmed = 0;
+    std::uint64_t newest_started = 0;
+    /// For each cancelled receive, the span of operations that were numbered as if it were not.
+    std::vector<std::pair<std::uint64_t, std::uint64_t>> too_high;
   };
 
   Counts* counts_of(Channel channel);
