@@ -1,5 +1,6 @@
 #include "trace/batch.h"
 
+#include "trace/storage/columns.h"
 #include "trace/tables.h"
 
 namespace dprof {
@@ -32,6 +33,22 @@ void Batch::append(const Batch& other) {
   for_each_table([&](Table, auto rows) {
     (this->*rows).insert((this->*rows).end(), (other.*rows).begin(), (other.*rows).end());
   });
+}
+
+StringTable texts_named_by(const Batch& rows, const StringTable& texts) {
+  StringTable named;
+  for (const storage::TableLayout& table : storage::table_layouts()) {
+    const std::span<const std::byte> bytes = table.rows(rows);
+    for (const storage::ColumnLayout& column : table.columns) {
+      const bool is_text = column.role == storage::ColumnRole::kText;
+      for (std::size_t at = 0; is_text && at < bytes.size(); at += table.row_bytes) {
+        if (const StringId id{storage::load_field(&bytes[at], column)}; !named.contains(id)) {
+          named.intern(texts[id]);
+        }
+      }
+    }
+  }
+  return named;
 }
 
 void Batch::add_quality(std::string_view counter, std::int64_t count, std::string_view detail) {

@@ -114,6 +114,9 @@ struct Batch {
   void add_source(std::string_view source, bool available, std::string_view reason = {});
 };
 
+/// Those of `texts` that the rows name.
+StringTable texts_named_by(const Batch& rows, const StringTable& texts);
+
 template <class Row>
 constexpr LocalTime start_of(const Row& row) {
   if constexpr (requires { row.start; }) {

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "collector/stream/correlations.h"
 #include "collector/stream/nvtx_decoder.h"
 #include "collector/stream/process_decoder.h"
 #include "trace/errors.h"
@@ -72,6 +73,7 @@ struct TracedProcess::State {
   ring::Reader reader{*shared};
   std::vector<std::unique_ptr<Decoder>> decoders = make_decoders(pid);
   LocalTime next_heartbeat = LocalTime::min();
+  Correlations correlations{};
 
   template <class Kind>
   Kind& decoder(ring::Family family) const {
@@ -80,6 +82,7 @@ struct TracedProcess::State {
 
   void read(LocalTime cut, Batch& batch) {
     std::int64_t damage = 0;
+    correlations.mark(batch);
     auto& process = decoder<ProcessDecoder>(ring::Family::kProcess);
     reader.read([&](ThreadId thread, std::string_view name) { process.see(thread, name, batch); },
                 [&](const ring::Record& record) {
@@ -92,6 +95,7 @@ struct TracedProcess::State {
     for (const auto& each : decoders) {
       each->settle(cut, batch);
     }
+    correlations.widen(batch);
     if (const auto lost = static_cast<std::int64_t>(shared->lost_events.exchange(0)); lost > 0) {
       batch.add_quality(kLostEvents, lost);
     }

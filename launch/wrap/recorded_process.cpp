@@ -142,9 +142,7 @@ void RecordedProcess::send(const CaptureTrigger& governing, LocalTime now) {
     filter_.apply(rows_, governing.windows(), governing.settled_until(now));
   }
   stream_.send(rows_);
-  if (!filter_.holds_rows()) {
-    rows_.strings.clear();
-  }
+  filter_.forget_texts(rows_.strings);
   if (ending_) {
     // _exit looks like a signal from here. Helpers commonly leave that way, whereas a rank that
     // does has lost its last GPU records all the same.

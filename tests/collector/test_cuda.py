@@ -20,6 +20,32 @@ def test_a_kernel_is_demangled_and_shares_its_launch_s_correlation():
     assert rows.source("cuda").available and rows.counters == {}
 
 
+def test_correlations_stay_apart_when_their_32_bits_come_round():
+    rows = play("""
+        cuda = Cuda()
+        cuda.correlations = iter([5, 3 * 2**30, 2**32 - 1, 5])
+        for name in "abcd":
+            cuda.launch(name)
+            wait_for_row(f'"{name}"')
+    """, cuda=True)
+    expected = [5, 3 * 2**30, 2**32 - 1, 2**32 + 5]
+    assert [call.correlation for call in rows.calls] == expected
+    assert [kernel.correlation for kernel in rows.kernels] == expected
+
+
+def test_buffers_are_reused_when_nobody_collects_them():
+    rows = play("""
+        no_room = c.create_string_buffer(128)
+        libc.pthread_attr_init(no_room)
+        libc.pthread_attr_setstacksize(no_room, c.c_size_t(1 << 46))
+        libc.pthread_setattr_default_np(no_room)
+        cuda = Cuda()
+        records = {cuda.kernel("k", number, times=(5, 6)) for number in range(1, 60_000)}
+        assert len(records) < 40_000
+    """, cuda=True)
+    assert "could not start its thread" in rows.source("cuda").reason
+
+
 def test_a_name_s_address_may_be_used_again():
     rows = play("""
         cuda = Cuda()

@@ -88,7 +88,35 @@ TEST(WindowFilter, AKernelGoesWithItsLaunchHoweverLateItRuns) {
   filter.apply(rows, {span_ms(10, 20)}, at_ms(1000));
   EXPECT_THAT(rows.kernels, ElementsAre(testing::Field(&Kernel::correlation, 2)));
   EXPECT_THAT(rows.cuda_calls, ElementsAre(testing::Field(&CudaCall::correlation, 2)));
-  EXPECT_FALSE(filter.holds_rows());
+  filter.forget_texts(rows.strings);
+  EXPECT_EQ(rows.strings.size(), 0U);
+}
+
+TEST(WindowFilter, KeepsOnlyTheTextsOfWhatItHolds) {
+  WindowFilter filter;
+  Batch rows;
+  for (Nanos ms = 0; ms < 1000; ++ms) {
+    add_range(rows, ("request " + std::to_string(ms)).c_str(), ms, ms, "server");
+    filter.apply(rows, {}, at_ms(ms - 10));
+    filter.forget_texts(rows.strings);
+    ASSERT_LT(rows.strings.size(), 40U);
+  }
+  filter.apply(rows, {span_ms(990, 991)}, at_ms(0));
+  ASSERT_EQ(rows.ranges.size(), 1U);
+  EXPECT_EQ(rows.strings[rows.ranges[0].name], "request 990");
+  EXPECT_EQ(rows.strings[rows.ranges[0].domain], "server");
+}
+
+TEST(WindowFilter, AWindowThatComesToLightLateBeginsWithWhatWasKept) {
+  WindowFilter filter;
+  Batch rows;
+  add_call(rows, "cuLaunchKernel", 100, 1);
+  add_call(rows, "cuLaunchKernel", 3500, 2);
+  filter.apply(rows, {}, at_ms(3000));
+  filter.apply(rows, {span_ms(0, 4000)}, at_ms(3000));
+  EXPECT_EQ(rows.cuda_calls.size(), 1U);
+  EXPECT_EQ(rows.capture_changes.at(0).time, at_ms(100));
+  EXPECT_EQ(rows.strings[rows.quality.at(0).counter], "captures_begun_late");
 }
 
 TEST(WindowFilter, AnOperationKeepsItsCompletionPastTheWindow) {

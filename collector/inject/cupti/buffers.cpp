@@ -51,7 +51,10 @@ void Buffers::take_back(std::uint8_t* bytes, std::size_t filled) noexcept {
   const std::lock_guard lock(mutex_);
   const auto found = std::find_if(lent_.begin(), lent_.end(),
                                   [bytes](const Buffer& buffer) { return buffer.bytes == bytes; });
-  if (found != lent_.end()) {
+  if (found != lent_.end() && is_abandoned_) {
+    std::memset(bytes, 0, std::min(filled, kBytes));
+    spare_.splice(spare_.end(), lent_, found);
+  } else if (found != lent_.end()) {
     found->filled = std::min(filled, kBytes);
     returned_.splice(returned_.end(), lent_, found);
   }

@@ -2,6 +2,7 @@
 // they are read, cleared and reused by whichever thread calls `collect`, one at a time.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <list>
 #include <mutex>
@@ -24,6 +25,9 @@ class Buffers {
   /// A buffer that another CUPTI client lent is left alone.
   void take_back(std::uint8_t* bytes, std::size_t filled) noexcept;
   bool any_lent();
+  /// Nobody will collect again, so from now on a buffer's records are thrown away as it returns.
+  void abandon() noexcept { is_abandoned_ = true; }
+  bool is_abandoned() const { return is_abandoned_; }
 
   /// Writes the finished records to the ring. Returns whether CUPTI has begun any new one.
   ///
@@ -52,6 +56,7 @@ class Buffers {
   std::list<Buffer> returned_;
   std::vector<std::uint8_t> snapshot_;
   Translator translator_;
+  std::atomic<bool> is_abandoned_ = false;
   bool wrapper_is_stalled_ = false;
 };
 

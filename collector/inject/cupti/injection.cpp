@@ -36,6 +36,7 @@ class Tracer {
   std::string start();
   void serve();
   void finish();
+  void give_up(const char* reason);
 
   Buffers& buffers() { return buffers_; }
   /// Held while CUPTI is being called, so that a child does not inherit its locks taken.
@@ -46,7 +47,6 @@ class Tracer {
   CUptiResult record_work(bool on);
   void collect(std::uint32_t flush_flags);
   void count_dropped();
-  void give_up(const char* reason);
 
   const pid_t pid_ = getpid();
   Buffers buffers_;
@@ -163,6 +163,7 @@ void Tracer::count_dropped() {
 /// Leaves CUPTI's activity settings alone, since they may now be another tool's.
 void Tracer::give_up(const char* reason) {
   stopped_ = true;
+  buffers_.abandon();
   trace_calls(false);
   shared()->gpu_since.store(0);
   dprof_source("cuda", reason);
@@ -193,10 +194,11 @@ void Tracer::finish() {
   const std::unique_lock lock(busy_, kExitWait);
   if (!lock.owns_lock()) {
     dprof_count("gpu_losses_unknown", 1, "CUPTI did not finish its last flush");
-  } else if (!stopped_) {
+  } else if (!stopped_ && !buffers_.is_abandoned()) {
     buffers_.forget_names();
     collect(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     stopped_ = true;
+    buffers_.abandon();
   }
 }
 
@@ -213,6 +215,7 @@ void guarded(Action action) noexcept {
 void* run_service(void* /*unused*/) {
   prctl(PR_SET_NAME, "dprof");
   guarded([] { tracer->serve(); });
+  tracer->buffers().abandon();
   return nullptr;
 }
 
@@ -253,7 +256,7 @@ void start_tracing() {
   dprof_source("cuda", nullptr);
   install_exit_and_fork_handlers();
   if (!start_service()) {
-    dprof_source("cuda", "the collector could not start its thread; raise `ulimit -u`");
+    tracer->give_up("the collector could not start its thread; raise `ulimit -u`");
   }
 }
 

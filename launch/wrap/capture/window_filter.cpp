@@ -38,6 +38,7 @@ void WindowFilter::apply(Batch& rows, const std::vector<LocalInterval>& windows,
     move_rows_if(rows.*member, held_.*member,
                  [&](const auto&) { return table != Table::kHeartbeats; });
   });
+  mark_edges(rows, windows);
   note_launches(windows);
   release_mpi(rows, windows);
 
@@ -52,12 +53,20 @@ void WindowFilter::apply(Batch& rows, const std::vector<LocalInterval>& windows,
       }
       return table != Table::kCompletions && window_at(windows, start_of(row)).has_value();
     });
-    std::erase_if(held, [&](const auto& row) { return end_of(row) < settled; });
-    if (is_overfull) {
-      held.erase(held.begin(), held.begin() + std::ssize(held) / 2);
-    }
+    std::ptrdiff_t surplus = is_overfull ? std::ssize(held) / 2 : 0;
+    std::erase_if(held, [&](const auto& row) {
+      const bool drops = surplus-- > 0 || end_of(row) < settled;
+      dropped_until_ = drops ? std::max(dropped_until_, start_of(row)) : dropped_until_;
+      return drops;
+    });
   });
-  mark_edges(rows, windows);
+}
+
+void WindowFilter::forget_texts(StringTable& texts) {
+  if (held_.event_count() == 0 || texts.size() > 2 * needed_texts_ + held_.event_count() / 4) {
+    texts = texts_named_by(held_, texts);
+    needed_texts_ = texts.size();
+  }
 }
 
 void WindowFilter::note_launches(const std::vector<LocalInterval>& windows) {
@@ -100,7 +109,12 @@ void WindowFilter::mark_edges(Batch& rows, const std::vector<LocalInterval>& win
   for (; marked_edges_ < 2 * windows.size(); ++marked_edges_) {
     const LocalInterval& window = windows[marked_edges_ / 2];
     if (marked_edges_ % 2 == 0) {
-      rows.capture_changes.push_back({window.start, CaptureLevel::kFull});
+      // Otherwise what was dropped before the window came to light would read as an idle GPU.
+      rows.capture_changes.push_back(
+          {std::max(window.start, std::min(dropped_until_, window.end)), CaptureLevel::kFull});
+      if (dropped_until_ > window.start) {
+        rows.add_quality("captures_begun_late", 1);
+      }
     } else if (window.end != LocalTime::max()) {
       rows.capture_changes.push_back({window.end, CaptureLevel::kOff});
     } else {

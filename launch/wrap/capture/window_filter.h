@@ -16,10 +16,10 @@ class WindowFilter {
  public:
   /// Leaves in `rows` the facts, the heartbeats, and the events of `windows`, held ones included,
   /// and adds a CaptureChange for each new edge. Held events from before `settled` are dropped.
-  /// Texts stay in `rows`, which must keep them while `holds_rows`.
+  /// Texts stay in `rows`, which may lose them only through `forget_texts`.
   void apply(Batch& rows, const std::vector<LocalInterval>& windows, LocalTime settled);
-
-  bool holds_rows() const { return held_.event_count() > 0; }
+  /// Sooner or later removes those that no held row names.
+  void forget_texts(StringTable& texts);
 
  private:
   /// CUDA numbers its calls in order, so a window's launches are a span of correlations.
@@ -37,6 +37,8 @@ class WindowFilter {
   std::vector<Launches> launches_;  ///< One for each window.
   std::unordered_set<std::uint64_t> unfinished_operations_;
   std::size_t marked_edges_ = 0;
+  std::size_t needed_texts_ = 0;
+  LocalTime dropped_until_ = LocalTime::min();  ///< The latest start of a dropped event.
 };
 
 }  // namespace dprof::launch
