@@ -6,7 +6,8 @@ namespace {
 constexpr QualityCounter kCounters[] = {
     // The run directory
     {kLostEvents, "events were lost", "figures near the gaps may be too low", true},
-    {kEvictedEvents, "old events were evicted to keep the run under --max-size", "", false},
+    {kEvictedEvents, "old events were evicted to keep the run under --max-size",
+     "their iterations keep their figures, and the rest covers what is left", true},
     {"damaged_bytes", "bytes of the run are damaged or cut off", "copy the run again", true},
     {"unreadable_segments", "segment files could not be read", "check their permissions", true},
     {"rejected_messages", "messages from a wrapper were damaged, and the aggregator discarded them",

@@ -20,7 +20,7 @@ double work_to_hide_behind(const Case& job) {
     double most_ns = 0;
     for (const graph::Side side : graph::kSides) {
       const double usual_ns = graph::lower_median(job.blame.own_time.of(rank, side));
-      most_ns = std::fmax(most_ns, usual_ns * static_cast<double>(job.graph.periods.size()));
+      most_ns = std::fmax(most_ns, usual_ns * static_cast<double>(job.graph.detailed.size()));
     }
     totals.push_back(most_ns);
   }
@@ -68,7 +68,9 @@ std::vector<Finding> exposed_comm(const Case& job) {
   }
   if (job.result.collectives.matched <
       job.result.collectives.unmatched + job.result.collectives.partial) {
-    finding.evidence.emplace_back("some ranks have no trace, so this includes waiting for them");
+    finding.message += " Some ranks have no trace, so this includes waiting for them.";
+    finding.advice = "Trace every rank first: one that is late would look just like this. " +
+                     finding.advice;
   }
   return {finding};
 }

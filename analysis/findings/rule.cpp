@@ -32,7 +32,7 @@ double Case::share_of_run(double ns) const {
 }
 
 double Case::per_iteration(double total) const {
-  return total / static_cast<double>(graph.periods.size());
+  return total / static_cast<double>(graph.detailed.size());
 }
 
 std::string Case::each_step(double total_ns) const {

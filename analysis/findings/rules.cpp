@@ -1,5 +1,5 @@
 // The table of finding rules. Each is defined in the file of its name.
-#include <numeric>
+#include <fmt/format.h>
 
 #include "analysis/findings/rule.h"
 
@@ -31,9 +31,13 @@ std::vector<Finding> apply_rules(const Case& job) {
   std::vector<Finding> all;
   for (const Rule rule : rules) {
     for (Finding& finding : rule(job)) {
-      if (finding.iterations.empty()) {
-        finding.iterations.resize(job.result.iterations.size());
-        std::iota(finding.iterations.begin(), finding.iterations.end(), 0);
+      if (finding.iterations.empty() && !job.result.iterations.empty()) {
+        finding.iterations = job.graph.detailed;
+      }
+      if (finding.gain_ns && job.graph.detailed.size() < job.graph.periods.size()) {
+        finding.evidence.push_back(
+            fmt::format("the gain covers only the iterations with full detail: {} of {}",
+                        job.graph.detailed.size(), job.graph.periods.size()));
       }
       if (!finding.example && job.graph.length_ns() > 0) {
         finding.example = job.graph.periods[job.graph.typical_period()];

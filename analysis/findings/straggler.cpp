@@ -24,20 +24,21 @@ std::string name_of_rank(const Case& job, RankIndex rank) {
 }
 
 std::string when_late(const Case& job, const std::vector<int>& iterations) {
-  const std::size_t all = job.result.iterations.size();
-  if (all < 2) {
+  const std::vector<int>& all = job.graph.detailed;
+  if (job.result.iterations.size() < 2) {
     return "";
   }
-  if (iterations.size() == all) {
-    return " in every step";
+  const std::string_view judged = all.size() < job.graph.periods.size() ? " with full detail" : "";
+  if (iterations.size() == all.size() && all.size() > 1) {
+    return fmt::format(" in every step{}", judged);
   }
   if (iterations.size() == 1) {
     return fmt::format(" in iteration {}", iterations.front());
   }
-  if (iterations.front() + iterations.size() == all) {
-    return fmt::format(" in every step from iteration {} on", iterations.front());
+  if (iterations.front() == all[all.size() - iterations.size()]) {
+    return fmt::format(" in every step{} from iteration {} on", judged, iterations.front());
   }
-  return fmt::format(" in {} of {} steps", iterations.size(), all);
+  return fmt::format(" in {} of {} steps{}", iterations.size(), all.size(), judged);
 }
 
 /// The latest rank's overruns on its side, the largest first.

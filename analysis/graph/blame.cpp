@@ -177,7 +177,7 @@ Blame assign_blame(const Graph& graph, const Job& job, const Replay& replay, con
   Suspects suspects = find_suspects(graph, job, detail, blame);
   add_hidden_suspects(graph, replay, std::move(suspects.unfelt), suspects.felt);
   std::vector<Culprits> groups = group_suspects(graph, std::move(suspects.felt));
-  dismiss_turn_takers(groups, graph.periods.size());
+  dismiss_turn_takers(groups, graph.detailed.size());
   keep_costly(graph, replay, std::move(groups), blame);
 
   if (!suspects.heavy.empty()) {

@@ -94,11 +94,21 @@ PathSegment describe_step(const Graph& graph, const Job& job, const PathStep& pa
 
 std::vector<Path> critical_paths(const Graph& graph, const Job& job) {
   const std::vector<StepId> closing = closing_steps(graph, job);
+  // The others are known only from the summaries of evicted events.
+  std::vector<bool> has_events(closing.size());
+  for (const RankSummary& rank : job.ranks) {
+    for (const HostIteration& iteration : rank.iterations) {
+      if (iteration.index >= 0) {
+        has_events[iteration.index] = true;
+      }
+    }
+  }
   std::vector<Path> paths;
   paths.reserve(closing.size());
   for (std::size_t period = 0; period < closing.size(); ++period) {
     const AlignedInterval interval = graph.periods[period];
-    paths.push_back(interval.length() > 0 ? walk_back(graph, closing[period], interval) : Path{});
+    const bool has_path = interval.length() > 0 && (has_events[period] || closing.size() == 1);
+    paths.push_back(has_path ? walk_back(graph, closing[period], interval) : Path{});
   }
   return paths;
 }
@@ -113,7 +123,7 @@ std::vector<PathSegment> describe_path(const Graph& graph, const Job& job, const
     if (part.interval.length() == 0) {
       continue;
     }
-    PathSegment segment{first.rank, first.rows.front().device, PathKind::kHost, "not recorded",
+    PathSegment segment{first.rank, first.rows.front().device, PathKind::kHost, std::string(kNotRecorded),
                         part.interval};
     if (part.step < graph.first_step.back()) {
       segment = describe_step(graph, job, part);

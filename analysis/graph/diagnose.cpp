@@ -13,8 +13,8 @@ namespace dprof::analysis::graph {
 
 void diagnose(const Job& job, std::vector<RankGraph> ranks, const Run& run, const Options& options,
               Result& result) {
-  const Graph graph = join_graphs(job, std::move(ranks), result);
-  const std::vector<Path> paths = critical_paths(graph, job);
+  Graph graph = join_graphs(job, std::move(ranks), result);
+  std::vector<Path> paths = critical_paths(graph, job);
   for (Iteration& iteration : result.iterations) {
     iteration.critical_path = describe_path(graph, job, paths[iteration.index]);
   }
@@ -23,6 +23,12 @@ void diagnose(const Job& job, std::vector<RankGraph> ranks, const Run& run, cons
     result.graph = spell_out(graph, job, result, paths, *options.graph_iteration);
   }
 
+  keep_to_detailed_periods(graph);
+  for (int period = 0; period < std::ssize(paths); ++period) {
+    if (!std::ranges::binary_search(graph.detailed, period)) {
+      paths[period].clear();
+    }
+  }
   const Replay replay(graph, job);
   const Detail detail(run, job, graph);
   const Blame blame = assign_blame(graph, job, replay, detail);

@@ -65,6 +65,20 @@ AlignedInterval extent_of_period(const Graph& graph) {
   return extent.start < extent.end ? extent : AlignedInterval{};
 }
 
+std::vector<int> detailed_periods(const Job& job, std::size_t periods) {
+  std::vector<std::size_t> ranks_in(periods);
+  for (const RankSummary& rank : job.ranks) {
+    for (const int iteration : whole_iterations(rank)) {
+      ++ranks_in[iteration];
+    }
+  }
+  const std::size_t most = std::ranges::max(ranks_in);
+  std::vector<int> detailed(periods);
+  std::iota(detailed.begin(), detailed.end(), 0);
+  std::erase_if(detailed, [&](int period) { return 2 * ranks_in[period] < most; });
+  return detailed;
+}
+
 bool most_transfers_have_peers(const Graph& graph) {
   std::int64_t majority = 0;
   for (const Step& step : graph.steps) {
@@ -79,15 +93,14 @@ bool most_transfers_have_peers(const Graph& graph) {
 
 Nanos Graph::length_ns() const {
   Nanos length = 0;
-  for (const AlignedInterval& period : periods) {
-    length += period.length();
+  for (const int period : detailed) {
+    length += periods[period].length();
   }
   return length;
 }
 
 int Graph::typical_period() const {
-  std::vector<int> indices(periods.size());
-  std::iota(indices.begin(), indices.end(), 0);
+  std::vector<int> indices = detailed;
   std::ranges::stable_sort(indices, {}, [&](int index) { return periods[index].length(); });
   return indices[(indices.size() - 1) / 2];
 }
@@ -111,6 +124,34 @@ void Graph::gather_transfers(const Job& job, const JointOperation& operation,
   }
 }
 
+std::vector<int> whole_iterations(const RankSummary& rank) {
+  const RowSummary& row = rank.rows.front();
+  const std::vector<LocalInterval>& captures = row.from_mpi ? rank.any_capture : rank.full_capture;
+  std::vector<int> whole;
+  for (std::size_t own = 0; own < rank.iterations.size(); ++own) {
+    const HostIteration& iteration = rank.iterations[own];
+    const bool is_first = own == 0 || rank.opens_capture(iteration);
+    const HostIteration& previous = rank.iterations[is_first ? own : own - 1];
+    const LocalTime start = is_first ? iteration.interval.start : previous.interval.end;
+    const auto capture =
+        std::ranges::lower_bound(captures, iteration.interval.end, {}, &LocalInterval::end);
+    if (iteration.index >= 0 && iteration.index - previous.index <= 1 &&
+        row.windows[own].busy.measured() && capture != captures.end() && capture->start <= start) {
+      whole.push_back(iteration.index);
+    }
+  }
+  return whole;
+}
+
+void keep_to_detailed_periods(Graph& graph) {
+  if (graph.detailed.size() == graph.periods.size()) {
+    return;
+  }
+  for (Step& step : graph.steps) {
+    step.iteration = std::ranges::binary_search(graph.detailed, step.iteration) ? step.iteration : -1;
+  }
+}
+
 Graph join_graphs(const Job& job, std::vector<RankGraph> ranks, const Result& result) {
   Graph graph{.first_step = {0}, .labels = {Label{}}};
   for (const Iteration& iteration : result.iterations) {
@@ -129,6 +170,7 @@ Graph join_graphs(const Job& job, std::vector<RankGraph> ranks, const Result& re
   if (graph.periods.empty()) {
     graph.periods.push_back(extent_of_period(graph));
   }
+  graph.detailed = detailed_periods(job, graph.periods.size());
   connect_ranks(job, graph);
   separate_waits(job, graph);
   if (result.quality.lost_events > 0 && most_transfers_have_peers(graph)) {

@@ -45,13 +45,16 @@ struct Graph {
 
   /// The iterations, or one period for a run that has none.
   std::vector<AlignedInterval> periods;
+  /// Those that ranks captured in full, at least half as many as any other. Findings cover these.
+  std::vector<int> detailed;
   /// How long after most others a rank reached its exchanges, beyond doubt about the clocks.
   RankTable lateness_ns;
   std::int64_t dropped_edges = 0;
 
   std::size_t rank_count() const { return lanes.size(); }
+  /// Of the detailed periods.
   Nanos length_ns() const;
-  /// One of median length.
+  /// A detailed one of median length.
   int typical_period() const;
   /// Not for meetings.
   RankIndex rank_of(StepId step) const;
@@ -73,6 +76,13 @@ struct Graph {
                         std::vector<RankStep>& transfers) const;
   const std::string& name_of(const Step& step) const { return labels[step.label].name; }
 };
+
+/// The job's iterations that the rank captured in full. One that follows a missing one has taken in
+/// that one's work, and is left out.
+std::vector<int> whole_iterations(const RankSummary& rank);
+
+/// Takes the steps of the other periods out of any iteration, so that no fix is priced on them.
+void keep_to_detailed_periods(Graph& graph);
 
 /// Puts the ranks on one clock and ties each transfer to the peers that it waited for.
 Graph join_graphs(const Job& job, std::vector<RankGraph> ranks, const Result& result);

@@ -262,7 +262,20 @@ bool HostLane::wait(Nanos start, Nanos end, std::vector<Mark> marks, std::uint32
   return true;
 }
 
-/// Calls that poll in a tight loop become one wait, which ends with the call that succeeds.
+/// Calls that poll in a tight loop become one wait, which ends with the call that succeeds. So do a
+/// probe and the receive that takes what it found.
+bool HostLane::continues_wait(const HostEvent& call, std::uint32_t label) const {
+  if (!mpi_polled_ || mpi_step_ != last_) {
+    return false;
+  }
+  const std::uint32_t before = graph_.steps[last_].label;
+  const std::string& name = graph_.labels[before].name;
+  if ((name == "MPI_Probe" || name == "MPI_Iprobe") && graph_.labels[label].name == "MPI_Recv") {
+    return call.start - cursor_ < kOwnStepNs;
+  }
+  return before == label && call.start - cursor_ < kBlockingCallNs;
+}
+
 void HostLane::add_mpi_call(const HostEvent& call) {
   if (blocking_) {
     blocking_->end = call.start;
@@ -270,8 +283,7 @@ void HostLane::add_mpi_call(const HostEvent& call) {
   }
   note_activity(call.start, call.end);
   const std::uint32_t label = labels_.within(context(), call.label);
-  if (!mpi_polled_ || mpi_step_ != last_ || graph_.steps[last_].label != label ||
-      call.start - cursor_ >= kBlockingCallNs) {
+  if (!continues_wait(call, label)) {
     open_step();
     cut(call.start);
     mpi_step_ = push(Step{.label = label, .kind = StepKind::kTransfer});

@@ -31,6 +31,7 @@ class HostLane {
   void add_range(const HostEvent& range);
   void add_cuda_call(const HostEvent& call);
   void add_sync(const HostEvent& sync);
+  bool continues_wait(const HostEvent& call, std::uint32_t label) const;
   void add_mpi_call(const HostEvent& call);
   void add_mpi_operation(const HostEvent& event);
   void end_blocking_call();

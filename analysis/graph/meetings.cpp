@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "analysis/graph/timed_calls.h"
 #include "analysis/graph/transfer_times.h"
 
 namespace dprof::analysis::graph {
@@ -23,6 +24,7 @@ class Connector {
       if (gather(operation)) {
         is_send() ? connect_pair() : connect_collective();
         note_lateness();
+        note_late_calls();
       }
     }
     join_causes();
@@ -116,10 +118,23 @@ class Connector {
     const bool everyone = waits_for_everyone(signature().function);
     std::stable_sort(seats_.begin(), seats_.end(),
                      [&](const Seat& a, const Seat& b) { return end(a.arrival) < end(b.arrival); });
+    std::vector<StepId> entries;
+    if (completed_later) {
+      const std::span<const StepId> all = graph_.members_of(entered);
+      entries.assign(all.begin(), all.end());
+      std::ranges::stable_sort(entries, {}, [&](StepId step) { return end(step); });
+    }
     for (const Seat& seat : seats_) {
       const Nanos left = end(seat.transfer);
+      const auto too_late =
+          std::ranges::upper_bound(entries, left, {}, [&](StepId step) { return end(step); });
       if (left >= end(entered)) {
         link(seat.transfer, entered);
+      } else if (too_late != entries.begin() &&
+                 end(too_late[-1]) > std::max(end(arrived), end(entry(seat)))) {
+        // It needed the calls of only some members, and of those this one came last.
+        link(seat.transfer, arrived);
+        link(seat.transfer, too_late[-1]);
       } else if (left + (everyone ? doubt(seat, seats_.back()) + kStallNs : 0) >= end(arrived)) {
         link(seat.transfer, arrived);
       } else {
@@ -147,6 +162,23 @@ class Connector {
       if (iteration >= 0 && bound) {
         graph_.lateness_ns[seat.member.rank][iteration] +=
             static_cast<double>(std::max<Nanos>({0, by_clock, *bound > 0 ? by_stay : 0}));
+      }
+    }
+  }
+
+  /// An operation that began on time can still wait for a rank to call MPI again and move its data.
+  void note_late_calls() {
+    const auto entered = [&](const Seat& seat) { return end(entry(seat)); };
+    if (std::ranges::all_of(seats_, [&](const Seat& seat) { return entry(seat) == seat.arrival; })) {
+      return;
+    }
+    std::ranges::stable_sort(seats_, {}, entered);
+    const Seat& typical = seats_[(seats_.size() - 1) / 2];
+    for (const Seat& seat : seats_) {
+      const Nanos waited = std::min(entered(seat), end(typical.transfer)) -
+                           std::max(entered(typical), end(seat.arrival)) - doubt(seat, typical);
+      if (const int iteration = graph_.steps[seat.transfer].iteration; iteration >= 0 && waited > 0) {
+        graph_.lateness_ns[seat.member.rank][iteration] += static_cast<double>(waited);
       }
     }
   }
@@ -241,6 +273,7 @@ class Sorter {
 void connect_ranks(const Job& job, Graph& graph) {
   graph.lateness_ns = RankTable(graph.rank_count(), graph.periods.size());
   Connector(job, graph).connect();
+  connect_timed_calls(job, graph);
   Sorter(graph).sort();
 }
 

@@ -8,24 +8,12 @@
 namespace dprof::analysis::graph {
 namespace {
 
-/// 0 for each iteration that was captured in full, and NaN for the others. One that follows a
-/// missing one has taken in that one's work.
+/// 0 for each iteration that was captured in full, and NaN for the others.
 Series blank_series(const Graph& graph, const RankSummary& rank) {
   const bool sole_period = rank.iteration_source.empty() && graph.periods.size() == 1;
   Series series(graph.periods.size(), sole_period && rank.gpu_not_collected.empty() ? 0 : NAN);
-  for (std::size_t own = 0; own < rank.iterations.size(); ++own) {
-    const HostIteration& iteration = rank.iterations[own];
-    const HostIteration& previous = rank.iterations[own == 0 ? 0 : own - 1];
-    const LocalTime start = own == 0 ? iteration.interval.start : previous.interval.end;
-    const auto holds = [&](LocalInterval capture) {
-      return capture.start <= start && iteration.interval.end <= capture.end;
-    };
-    const RowSummary& row = rank.rows.front();
-    if (iteration.index >= 0 && iteration.index - previous.index <= 1 &&
-        row.windows[own].busy.measured() &&
-        std::ranges::any_of(row.from_mpi ? rank.any_capture : rank.full_capture, holds)) {
-      series[iteration.index] = 0;
-    }
+  for (const int iteration : whole_iterations(rank)) {
+    series[iteration] = std::ranges::binary_search(graph.detailed, iteration) ? 0 : NAN;
   }
   return series;
 }

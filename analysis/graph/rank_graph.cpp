@@ -63,6 +63,13 @@ std::int32_t period_at(const Periods& periods, Nanos time) {
   return outside ? -1 : static_cast<std::int32_t>(found - periods.begin());
 }
 
+std::int32_t host_iteration_at(const RankSummary& summary, Nanos time) {
+  const std::int32_t own = period_at(summary.iterations, time);
+  const bool is_unseen = own >= 0 && time < summary.iterations[own].interval.start.ns &&
+                         summary.opens_capture(summary.iterations[own]);
+  return is_unseen ? -1 : own;
+}
+
 /// A rank with no iterations has one period, which leaves out its start-up if exchanges mark that.
 std::vector<Window> whole_run(const RankSummary& summary) {
   LocalInterval between{LocalTime::max(), LocalTime::min()};
@@ -86,7 +93,7 @@ void assign_iterations(RankGraph& graph, const RankSummary& summary) {
     } else if (summary.iterations.empty()) {
       step.iteration = period_at(whole, middle);
     } else if (device == kUnknown) {
-      step.iteration = period_at(summary.iterations, middle);
+      step.iteration = host_iteration_at(summary, middle);
     } else {
       const auto row =
           std::find_if(summary.rows.begin(), summary.rows.end(),

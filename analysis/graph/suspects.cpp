@@ -14,6 +14,10 @@ constexpr double kLeastHostShare = 0.10;
 constexpr double kLeastLaunchingHostShare = 0.30;
 /// Healthy GPUs that run the same work, each by itself, are closer than this.
 constexpr double kWidestGpuSpread = 0.20;
+/// The same for hosts that compute, and for those that launch. One lightly loaded root among a few
+/// ranks would otherwise pass for a wide spread.
+constexpr double kWidestHostSpread = 0.25;
+constexpr double kWidestLaunchingHostSpread = 1;
 /// A scheduler can take a few time slices from any process, once in a while.
 constexpr Nanos kSchedulerHiccupNs = 20 * kMillisecond;
 /// Stages run different code, so only a host that takes half as long again, with no more than a
@@ -42,8 +46,9 @@ class Inquiry {
  public:
   Inquiry(const Graph& graph, const Job& job, const Detail& detail, const Blame& blame)
       : graph_(graph), job_(job), detail_(detail), blame_(blame) {
-    for (const AlignedInterval& period : graph.periods) {
-      iteration_ns_.push_back(static_cast<double>(period.length()));
+    iteration_ns_.assign(graph.periods.size(), NAN);
+    for (const int period : graph.detailed) {
+      iteration_ns_[period] = static_cast<double>(graph.periods[period].length());
     }
     for (const Side side : kSides) {
       for (const Role& role : blame.roles.all) {
@@ -64,6 +69,7 @@ class Inquiry {
     Tolerance limits{iteration_ns_, blame_.shared_gpu() ? kLeastShareOnSharedGpu : kLeastShare};
     if (side == Side::kHost) {
       limits.share_of_peers = has_gpu(rank) ? kLeastLaunchingHostShare : kLeastHostShare;
+      limits.widest_spread = has_gpu(rank) ? kWidestLaunchingHostSpread : kWidestHostSpread;
     }
     if (side == Side::kHost || blame_.shared_gpu()) {
       limits.least_single_ns = kSchedulerHiccupNs;
@@ -86,7 +92,7 @@ class Inquiry {
     }
     if (felt_ns >= kFeltShare * sum_of(excess.ns)) {
       found.felt.push_back(std::move(excess));
-    } else if (2 * late_iterations(excess).size() > lateness.size()) {
+    } else if (2 * late_iterations(excess).size() > graph_.detailed.size()) {
       found.unfelt.push_back(std::move(excess));
     }
   }

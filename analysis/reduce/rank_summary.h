@@ -160,6 +160,11 @@ struct RankSummary {
         iterations, time, {}, [](const HostIteration& each) { return each.interval.end; });
     return found != iterations.end() && found->interval.start <= time ? &*found : nullptr;
   }
+  /// Whether a capture began with it, so that nothing just before it was recorded.
+  bool opens_capture(const HostIteration& iteration) const {
+    return std::ranges::binary_search(any_capture, iteration.interval.start, {},
+                                      &LocalInterval::start);
+  }
   const Signature& signature_of(const Entry& entry) const { return signatures[entry.signature]; }
   /// Null unless the entry's kernel or MPI operation was seen to finish.
   const Exchange* exchange_of(const Entry& entry) const {

@@ -21,6 +21,9 @@ std::string critical_path_line(const Page& page) {
   Nanos total = 0;
   for (const analysis::Iteration& iteration : page.result.iterations) {
     for (const analysis::PathSegment& segment : iteration.critical_path) {
+      if (segment.name == analysis::kNotRecorded) {
+        continue;
+      }
       by_kind[segment.kind] += segment.interval.length();
       by_rank[segment.rank] += segment.interval.length();
       total += segment.interval.length();
