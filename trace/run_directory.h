@@ -28,6 +28,10 @@ void write_manifest(const std::filesystem::path& directory, const Manifest& mani
 Manifest read_manifest(const std::filesystem::path& directory);
 /// Whether the directory has a manifest or a segment file.
 bool is_run_directory(const std::filesystem::path& directory);
+/// Whether it has the name of a manifest or a segment.
+bool is_run_file(const std::filesystem::path& file);
+/// Removes a run's manifest and segments, and the folders that this leaves empty inside it.
+void remove_run(const std::filesystem::path& directory);
 
 /// Appends chunks to new segment files in a directory. Not thread-safe.
 class SegmentWriter {

@@ -132,7 +132,7 @@ class LiveObserver : public JobObserver {
   std::size_t segment_bytes() const override { return limit_.segment_bytes(); }
 
   JobActions update(const JobState& state) override {
-    JobActions actions{.notices = limit_.enforce(state.closed_segments)};
+    JobActions actions{.notices = limit_.enforce(state.closed_segments, state.is_last)};
     if (metrics_ && !metrics_->problem().empty()) {
       actions.notices.push_back(std::exchange(metrics_, nullptr)->problem());
     }

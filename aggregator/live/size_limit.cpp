@@ -98,7 +98,7 @@ std::size_t SizeLimit::segment_bytes() const {
   return std::clamp<std::int64_t>(max_bytes_ / kSegmentsInRun, 16 << 10, 64 << 20);
 }
 
-std::vector<std::string> SizeLimit::enforce(const std::vector<fs::path>& closed) {
+std::vector<std::string> SizeLimit::enforce(const std::vector<fs::path>& closed, bool is_last) {
   closed_.insert(closed_.end(), closed.begin(), closed.end());
   const std::int64_t bytes = size_of_run(directory_);
   growth_bytes_ = std::max(bytes - stored_bytes_, growth_bytes_ - growth_bytes_ / 8);
@@ -106,7 +106,7 @@ std::vector<std::string> SizeLimit::enforce(const std::vector<fs::path>& closed)
 
   // Leaves room for what will arrive before the next call has done its work.
   const std::int64_t room = static_cast<std::int64_t>(segment_bytes()) + 3 * growth_bytes_;
-  std::int64_t excess = bytes + std::min(room, max_bytes_ / 2) - max_bytes_;
+  std::int64_t excess = bytes + (is_last ? 0 : std::min(room, max_bytes_ / 2)) - max_bytes_;
   std::size_t count = 0;
   // The newest closed segment stays, or the run would at times have no detail at all.
   for (; excess > 0 && count + 1 < closed_.size(); ++count) {

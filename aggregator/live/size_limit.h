@@ -25,8 +25,8 @@ class SizeLimit {
   std::int64_t stored_bytes() const { return stored_bytes_; }
 
   /// Takes over the newly closed segments and evicts as many old ones as the limit requires.
-  /// Returns what the user should be told.
-  std::vector<std::string> enforce(const std::vector<std::filesystem::path>& closed);
+  /// Returns what the user should be told. After the last call nothing more arrives.
+  std::vector<std::string> enforce(const std::vector<std::filesystem::path>& closed, bool is_last);
 
  private:
   bool follows(const std::filesystem::path& segment) const;

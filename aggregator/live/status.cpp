@@ -67,12 +67,14 @@ JobStatus summarise_status(const analysis::Result& recent, const JobStatus& earl
                    .window_ns = recent.extent.length(),
                    .iterations = static_cast<int>(recent.iterations.size()),
                    .step_ns = recent.median_iteration_ns};
+  // A name that every iteration has says nothing about when.
+  if (!recent.iterations.empty() &&
+      recent.iterations.front().name != recent.iterations.back().name) {
+    status.first_iteration = recent.iterations.front().name;
+    status.last_iteration = recent.iterations.back().name;
+  }
   std::vector<std::vector<const analysis::Figures*>> by_row(recent.rows.size());
   for (const analysis::Iteration& iteration : recent.iterations) {
-    if (iteration.index == 0) {
-      status.first_iteration = iteration.name;
-    }
-    status.last_iteration = iteration.name;
     for (const analysis::RowIteration& part : iteration.rows) {
       by_row[part.row].push_back(&part.figures);
     }

@@ -22,8 +22,13 @@ struct Chain {
   bool ends_in_silence = false;
 };
 
+const Activity* mpi_call_of(const RankSummary& rank) {
+  const std::vector<Activity>& open = rank.last_seen.open;
+  return !open.empty() && open.back().name.starts_with("MPI_") ? &open.back() : nullptr;
+}
+
 /// Starts from the overdue stalls, and goes on to the oldest stall of each rank that they miss.
-Chain follow(const std::vector<Stall>& stalls) {
+Chain follow(const Job& job, const std::vector<Stall>& stalls) {
   std::map<RankIndex, const Stall*> oldest_of;
   std::set<const Stall*> reached;
   for (const Stall& stall : stalls) {
@@ -50,6 +55,11 @@ Chain follow(const std::vector<Stall>& stalls) {
     }
   }
   chain.stalls.assign(reached.begin(), reached.end());
+  // One that is inside MPI waits too, though for whom is not known, as in a receive from anyone.
+  const auto waits = [&](RankIndex rank) { return mpi_call_of(job.ranks[rank]) != nullptr; };
+  if (!std::ranges::all_of(origins, waits)) {
+    std::erase_if(origins, waits);
+  }
   chain.origins.assign(origins.begin(), origins.end());
   return chain;
 }
@@ -100,6 +110,17 @@ std::string last_doing(const RankSummary& rank) {
 std::string advice_for(const Job& job, const Chain& chain) {
   if (!chain.origins.empty()) {
     const RankSummary& origin = job.ranks[chain.origins.front()];
+    if (const Activity* call = mpi_call_of(origin)) {
+      return fmt::format(
+          "Check the source, tag or root that rank {} gives {}, and its peers' calls: it waits "
+          "there for something that never comes.",
+          origin.rank.value, call->name);
+    }
+    if (const std::optional<Ending>& ending = origin.last_seen.ending;
+        ending && is_crash(*ending)) {
+      return fmt::format("Look in the log or core file of rank {}: it {}.", origin.rank.value,
+                         describe_ending(*ending));
+    }
     return fmt::format(
         "Look at rank {}{} with `py-spy dump` or `gdb -p`, and in its log: it is stuck in its own "
         "code, or took a branch that skips this operation. The waiting ranks are victims.",
@@ -117,7 +138,7 @@ std::optional<Finding> find_hang(const Job& job, Nanos timeout_ns) {
   if (stalls.empty()) {
     return std::nullopt;
   }
-  const Chain chain = follow(stalls);
+  const Chain chain = follow(job, stalls);
   const auto at_origin = std::ranges::find_if(chain.stalls, [&](const Stall* stall) {
     return std::ranges::find_first_of(stall->absent, chain.origins) != stall->absent.end();
   });

@@ -16,9 +16,15 @@ bool is_comparable(const Signature& signature) {
          !is_point_to_point(signature.function);
 }
 
+/// A collective's peer is its root, which only MPI's records are sure to give.
+std::int32_t root_of(const Signature& signature) {
+  return signature.library == Library::kMpi ? signature.peer : kUnknown;
+}
+
 bool disagree(const Signature& a, const Signature& b) {
   return is_comparable(a) && is_comparable(b) &&
-         (a.function != b.function || (has_one_size(a) && has_one_size(b) && a.bytes != b.bytes));
+         (a.function != b.function || (has_one_size(a) && has_one_size(b) && a.bytes != b.bytes) ||
+          (root_of(a) >= 0 && root_of(b) >= 0 && root_of(a) != root_of(b)));
 }
 
 bool disagree(const Job& job, std::span<const EntryRef> members) {
@@ -61,26 +67,29 @@ std::map<CommunicatorId, std::vector<EntryRef>> first_disagreements(const Job& j
 }
 
 Finding describe(const Job& job, const Group& group, const std::vector<EntryRef>& members) {
-  std::map<std::pair<Function, std::int64_t>, std::vector<RankIndex>> by_call;
+  std::map<Signature, std::vector<RankIndex>> by_call;
   for (const EntryRef member : members) {
     const Signature& signature = job.signature(member);
-    by_call[{signature.function, has_one_size(signature) ? signature.bytes : kUnknown}].push_back(
-        member.rank);
+    const Signature call{.bytes = has_one_size(signature) ? signature.bytes : kUnknown,
+                         .peer = root_of(signature),
+                         .function = signature.function};
+    by_call[call].push_back(member.rank);
   }
-  std::vector<std::pair<Signature, std::vector<RankIndex>>> camps;
-  camps.reserve(by_call.size());
-  for (auto& [call, ranks] : by_call) {
-    camps.emplace_back(Signature{.bytes = call.second, .function = call.first}, std::move(ranks));
-  }
+  std::vector<std::pair<Signature, std::vector<RankIndex>>> camps(by_call.begin(), by_call.end());
   std::ranges::stable_sort(camps, {}, [](const auto& camp) { return camp.second.size(); });
 
-  const auto called = [&](const auto& camp) {
-    return name_ranks(rank_numbers(job, camp.second)) + " called " + name_call(camp.first);
-  };
   const bool in_function = camps.front().first.function != camps.back().first.function;
+  const bool in_root = !in_function && camps.front().first.peer != camps.back().first.peer;
+  const auto called = [&](const auto& camp) {
+    return name_ranks(rank_numbers(job, camp.second)) + " called " + name_call(camp.first) +
+           (in_root ? fmt::format(" with root {}", camp.first.peer) : "");
+  };
   const bool has_majority = camps.back().second.size() > camps[camps.size() - 2].second.size();
   std::vector<RankIndex> odd;
-  Finding finding{.kind = "mismatch", .cause = in_function ? "function" : "size"};
+  Finding finding{.kind = "mismatch",
+                  .cause = in_function ? "function"
+                           : in_root   ? "root"
+                                       : "size"};
   for (std::size_t i = 0; i < camps.size() - (has_majority ? 1 : 0); ++i) {
     odd.insert(odd.end(), camps[i].second.begin(), camps[i].second.end());
   }

@@ -1,6 +1,11 @@
 #include "analysis/progress/wording.h"
 
+#include <fmt/format.h>
+
+#include <array>
 #include <cctype>
+#include <csignal>
+#include <cstring>
 #include <set>
 
 #include "trace/names.h"
@@ -23,6 +28,17 @@ std::string name_ranks(const std::vector<Rank>& ranks) {
 std::string name_call(const Signature& signature) {
   const std::string function(to_string(signature.function));
   return signature.bytes > 0 ? function + " of " + format_bytes(signature.bytes) : function;
+}
+
+bool is_crash(const Ending& ending) {
+  return ending.kind == EndKind::kSignalled &&
+         std::ranges::count(std::array{SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}, ending.code) > 0;
+}
+
+std::string describe_ending(const Ending& ending) {
+  return ending.kind == EndKind::kSignalled
+             ? fmt::format("ended on signal {} ({})", ending.code, strsignal(ending.code))
+             : fmt::format("exited with status {}", ending.code);
 }
 
 std::string capitalised(std::string text) {

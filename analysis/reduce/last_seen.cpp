@@ -3,12 +3,6 @@
 #include <algorithm>
 
 namespace dprof::analysis {
-namespace {
-
-/// What is open is repeated about once a second, so what has been quiet for longer has ended.
-constexpr Nanos kOpenRangeSilence = 2500 * kMillisecond;
-
-}  // namespace
 
 template <class Row>
 void LastSeenLog::note_finished(const std::vector<Row>& rows, const StringTable& strings) {
@@ -26,24 +20,21 @@ void LastSeenLog::add(const Batch& window) {
     heartbeat_ = std::max(heartbeat_.value_or(LocalTime::min()), window.heartbeats.back().time);
   }
   for (const OpenRange& range : window.open_ranges) {
-    const LocalTime start = range.time - range.open_for_ns;
-    open_[range.thread][{start, range.name}] = {{start, range.time}, window.strings[range.name]};
+    if (range.time > listed_at_) {
+      listed_at_ = range.time;
+      open_.clear();
+    }
+    if (range.time == listed_at_) {
+      open_.push_back({{range.time - range.open_for_ns, range.time}, window.strings[range.name]});
+    }
   }
 }
 
 LastSeen LastSeenLog::finish(const std::optional<Ending>& ending) const {
   LastSeen seen{.heartbeat = heartbeat_, .ending = ending, .finished = finished_};
-  for (const auto& [thread, ranges] : open_) {
-    LocalTime latest = LocalTime::min();
-    for (const auto& [key, range] : ranges) {
-      latest = std::max(latest, range.interval.end);
-    }
-    for (const auto& [key, range] : ranges) {
-      const bool in_last_report = latest - range.interval.end < kOpenRangeSilence / 5;
-      if (in_last_report && heartbeat_.value_or(latest) - latest < kOpenRangeSilence) {
-        seen.open.push_back(range);
-      }
-    }
+  // What is open is listed with each heartbeat and at the end, and an empty list leaves no row.
+  if (!heartbeat_ || (ending ? listed_at_ > *heartbeat_ : listed_at_ >= *heartbeat_)) {
+    seen.open = open_;
   }
   std::ranges::stable_sort(seen.open, {}, [](const Activity& open) { return open.interval.start; });
   return seen;

@@ -1,7 +1,7 @@
 // Follows what a rank's host was doing last, for the diagnosis of hangs.
 #pragma once
 
-#include <map>
+#include <vector>
 
 #include "analysis/reduce/rank_summary.h"
 #include "trace/batch.h"
@@ -19,7 +19,8 @@ class LastSeenLog {
 
   std::optional<LocalTime> heartbeat_;
   std::optional<Activity> finished_;
-  std::map<ThreadId, std::map<std::pair<LocalTime, StringId>, Activity>> open_;
+  LocalTime listed_at_ = LocalTime::min();
+  std::vector<Activity> open_;  ///< As listed then.
 };
 
 }  // namespace dprof::analysis

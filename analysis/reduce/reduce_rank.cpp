@@ -20,6 +20,9 @@ constexpr TableSet kReducedTables{Table::kKernels,    Table::kMemoryOps, Table::
                                   Table::kOperations, Table::kMpiCalls,  Table::kCompletions,
                                   Table::kHeartbeats};
 
+/// A process with under one part in this many of the main one's events only set things up.
+constexpr std::size_t kSideProcessShare = 4;
+
 /// When the process was captured at `level` or more.
 std::vector<LocalInterval> capture_intervals(const Process& process, CaptureLevel level) {
   std::vector<CaptureChange> changes = process.facts.capture_changes;
@@ -63,6 +66,10 @@ class RankReduction {
       summary_.complete =
           summary_.complete && (process->role != ProcessRole::kRank || ended_by_itself(*process));
       read(*process, process == &main);
+      if (process != &main && process->role == ProcessRole::kRank &&
+          kSideProcessShare * process->event_count() >= main.event_count()) {
+        summary_.quality["ranks_with_several_processes"] = 1;
+      }
     }
     note_devices_without_work(main);
     steps_.finish(summary_);

@@ -1,10 +1,12 @@
 #include "analysis/results/overview.h"
 
 #include <algorithm>
+#include <csignal>
 #include <set>
 #include <utility>
 
 #include "analysis/matching/groups.h"
+#include "analysis/progress/wording.h"
 #include "analysis/reduce/time_set.h"
 #include "clocksync/probe_fit.h"
 #include "trace/quality.h"
@@ -83,6 +85,32 @@ std::vector<UnavailableSource> unavailable_sources(const Run& run) {
   return sources;
 }
 
+/// When one rank fails, the launcher ends the others, so the first to end badly is the news.
+std::optional<std::string> first_failure(const Job& job) {
+  std::optional<std::pair<AlignedTime, Ending>> first;
+  for (RankIndex rank = 0; rank < job.ranks.size(); ++rank) {
+    const std::optional<Ending>& ending = job.ranks[rank].last_seen.ending;
+    if (ending && ending->code > 0 && (!first || job.aligned(rank, ending->time) < first->first)) {
+      first = {job.aligned(rank, ending->time), *ending};
+    }
+  }
+  if (!first) {
+    return std::nullopt;
+  }
+  const Ending& failure = first->second;
+  std::vector<Rank> alike;
+  for (const RankSummary& rank : job.ranks) {
+    const std::optional<Ending>& ending = rank.last_seen.ending;
+    if (ending && ending->kind == failure.kind && ending->code == failure.code) {
+      alike.push_back(rank.rank);
+    }
+  }
+  const bool was_stopped =
+      failure.kind == EndKind::kSignalled && (failure.code == SIGTERM || failure.code == SIGINT);
+  return was_stopped ? std::nullopt
+                     : std::optional(name_ranks(alike) + " " + describe_ending(failure));
+}
+
 void add_quality(const Run& run, const Job& job, Quality& quality) {
   std::map<std::string, std::int64_t>& counters = quality.counters;
   const auto add = [&](const std::map<std::string, std::int64_t>& counts) {
@@ -111,6 +139,9 @@ void add_quality(const Run& run, const Job& job, Quality& quality) {
   quality.missing_ranks = missing_ranks(run, job);
   quality.unavailable = unavailable_sources(run);
   quality.warnings = run.warnings;
+  if (const std::optional<std::string> failure = first_failure(job)) {
+    quality.warnings.insert(quality.warnings.begin(), *failure);
+  }
 }
 
 }  // namespace

@@ -99,7 +99,11 @@ Comparison compare_runs(const Run& before, const Run& after, Options options) {
     comparison.step_ns.*side = per_iteration ? result.median_iteration_ns : figures.span_ns;
     add_kernels(run, analysis, options.ranks, per_iteration, side, kernels);
     add_collectives(result, per_iteration, side, collectives);
-    return ComparedRun{run.name, run.ranks().size(), result.iterations.size(), figures};
+    const bool hung = std::ranges::count(result.findings, "hang", &Finding::kind) > 0;
+    const bool is_whole = std::ranges::all_of(result.rows, &Row::complete) &&
+                          result.quality.missing_ranks.empty() && result.quality.lost_events == 0;
+    return ComparedRun{run.name, run.ranks().size(), result.iterations.size(), figures, hung,
+                       is_whole};
   };
   comparison.before = add_run(before, first, &Change::before);
   comparison.after = add_run(after, second, &Change::after);

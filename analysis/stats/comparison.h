@@ -38,6 +38,8 @@ struct ComparedRun {
   std::size_t ranks = 0;
   std::size_t iterations = 0;
   Figures figures;
+  bool hung = false;
+  bool is_whole = true;  ///< No rank is missing or cut off, and no event was lost.
 };
 
 struct Comparison {

@@ -72,6 +72,9 @@ std::string command_synopsis(const Command& command, const std::string& program)
   if (!shown.empty() && operands.at_most == kAnyNumber && !shown.ends_with("...")) {
     shown += "...";
   }
+  for (int more = 1; more < operands.at_least; ++more) {
+    shown = operands.name + (" " + shown);
+  }
   if (!shown.empty()) {
     shown = operands.at_least == 0 ? " [" + shown + "]" : " " + shown;
   }

@@ -55,6 +55,33 @@ Run import_with_progress(const std::vector<fs::path>& paths, const Arguments& ar
   return import::import_traces(paths, options);
 }
 
+bool is_part_of(const fs::path& file, const fs::path& input, const Run& run) {
+  std::error_code absent;
+  if (!fs::is_regular_file(file, absent)) {
+    return false;
+  }
+  const fs::path inner = fs::canonical(fs::absolute(file).parent_path(), absent)
+                             .lexically_relative(fs::canonical(input, absent));
+  if (inner.empty() || *inner.begin() == "..") {
+    return fs::equivalent(file, input, absent);
+  }
+  const std::string name = file.filename();
+  return is_run_directory(input) ? is_run_file(file)
+                                 : std::ranges::count(run.processes, name, &Process::program) > 0;
+}
+
+void refuse_to_replace(const std::vector<std::string>& inputs, const Run& run,
+                       const Arguments& arguments) {
+  for (const char* option : {"output", "save"}) {
+    for (const std::string& input : inputs) {
+      if (arguments.has(option) && is_part_of(arguments.text(option), input, run)) {
+        throw UsageError(fmt::format("--{} {} is also an input; choose another name", option,
+                                     arguments.text(option)));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Operands input_operands() {
@@ -111,6 +138,7 @@ Run open_inputs(const std::vector<std::string>& paths, const Arguments& argument
     throw UsageError("--assign-ranks is for imported files; a run directory has its ranks");
   }
   Run run = runs.empty() ? import_with_progress(foreign, arguments) : open_run_directories(runs);
+  refuse_to_replace(paths, run, arguments);
   for (const std::string& warning : run.warnings) {
     fmt::print(stderr, "dprof: warning: {}\n", printable(warning));
   }

@@ -21,6 +21,7 @@ std::vector<Option> with_input_options(std::vector<Option> own);
 std::vector<Option> with_analysis_options(std::vector<Option> own);
 
 /// Opens run directories, or imports foreign traces, and prints the warnings on standard error.
+/// Throws UsageError if an option would write over one of them.
 Run open_inputs(const std::vector<std::string>& paths, const Arguments& arguments);
 analysis::Options analysis_options(const Arguments& arguments);
 

@@ -76,8 +76,8 @@ std::vector<std::string> operands_of(const Command& command, const std::string& 
   }
   const auto count = static_cast<int>(operands.size());
   if (count < wanted.at_least) {
-    throw UsageError(
-        fmt::format("{} is missing. Usage: {}", wanted.name, command_synopsis(command, program)));
+    throw UsageError(fmt::format("{}{} is missing. Usage: {}", count > 0 ? "another " : "",
+                                 wanted.name, command_synopsis(command, program)));
   }
   if (wanted.at_most != kAnyNumber && count > wanted.at_most) {
     throw UsageError(fmt::format("'{}' is one argument too many. Usage: {}",

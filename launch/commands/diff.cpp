@@ -31,6 +31,15 @@ int run_diff(const Arguments& arguments) {
     }
   });
 
+  for (const analysis::stats::ComparedRun& run : {comparison.before, comparison.after}) {
+    if (run.hung || !run.is_whole) {
+      fmt::print(stderr, "dprof: warning: {} {}; dprof report says more\n", printable(run.name),
+                 run.hung ? "ends in a hang" : "lacks ranks or events, or was cut off");
+    }
+  }
+  if (has_limit && comparison.after.hung) {
+    return 1;
+  }
   const std::optional<double> change_pct = comparison.step_ns.pct();
   if (has_limit && !change_pct) {
     throw InputError("--fail-above cannot be checked, since one of the runs has nothing to time");
@@ -56,7 +65,8 @@ Command diff_command() {
                    2},
       .options = with_analysis_options({
           {"--fail-above", "PCT",
-           "Exit with status 1 if B's median step is more than this many percent longer than A's."},
+           "Exit with status 1 if B's median step is more than this many percent longer than A's, "
+           "or if B ends in a hang."},
           {"--format",
            "FORMAT",
            "What to write; an output file's extension also decides.",

@@ -15,15 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 
 /// An Nsight Systems export has the same extension as ours, so the mistake is an easy one.
-void refuse_to_replace_input(const std::string& path, const Arguments& arguments) {
-  for (const std::string& input : arguments.operands) {
-    std::error_code absent;
-    if (fs::equivalent(input, path, absent)) {
-      throw UsageError(fmt::format("-o {} is also an input; choose another name", path));
-    }
-  }
-}
-
 /// The file appears whole or not at all.
 void export_database(const Run& run, const analysis::Options& options, const std::string& path) {
   std::error_code error;
@@ -64,7 +55,6 @@ int run_export(const Arguments& arguments) {
   if (format == "sqlite" && (path.empty() || path == "-")) {
     throw UsageError("a database cannot go to standard output; name a file with -o");
   }
-  refuse_to_replace_input(path, arguments);
   const analysis::Options options = analysis_options(arguments);
   const Run run = open_inputs(arguments.operands, arguments);
   if (format == "sqlite") {

@@ -26,8 +26,9 @@ std::string top_headline(const JobStatus& status, const report::Style& style) {
   std::string text = counted(status.ranks.size(), "rank");
   text += status.is_shard ? " at this aggregator" : "";
   if (status.step_ns) {
-    text += fmt::format(", {} a step over the last {}, now at {}", format_duration(*status.step_ns),
-                        format_duration(status.window_ns), printable(status.last_iteration));
+    text += fmt::format(", {} a step over the last {}", format_duration(*status.step_ns),
+                        format_duration(status.window_ns));
+    text += status.last_iteration.empty() ? "" : ", now at " + printable(status.last_iteration);
   }
   text += ", " + format_bytes(status.stored_bytes) + " stored";
   return report::wrap(text, style.columns,

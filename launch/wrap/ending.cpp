@@ -8,6 +8,7 @@
 #include "launch/wrap/installation.h"
 #include "launch/wrap/say.h"
 #include "launch/wrap/side_process.h"
+#include "transport/this_host.h"
 
 namespace dprof::launch {
 namespace {
@@ -69,7 +70,7 @@ bool show_report(const WrapOptions& options, const fs::path& run, bool is_whole)
   std::vector<std::string> words = report_flags(options);
   words.insert(words.begin(), {"report", run});
   if (is_whole) {
-    words.insert(words.end(), {"--save", run / "report.txt"});
+    words.insert(words.end(), {"--save", run / kSavedReport});
   }
   return run_dprof(words);
 }
@@ -80,6 +81,17 @@ bool holds_job(const fs::path& directory, const std::string& job_id) {
   } catch (const std::exception&) {
     return false;
   }
+}
+
+/// Of this host's wrappers, which need not include its first rank. An old mark is another job's.
+bool is_first_to_tell(const fs::path& spool) {
+  const fs::path mark = spool / (".told-" + transport::host_name());
+  std::error_code error;
+  const auto marked = fs::last_write_time(mark, error);
+  if (!error && marked < fs::file_time_type::clock::now() - std::chrono::minutes(1)) {
+    fs::remove(mark, error);
+  }
+  return fs::create_directory(mark, error) || error;
 }
 
 void show_results(const WrapOptions& options, const fs::path& run, bool is_whole) {
@@ -108,8 +120,12 @@ void conclude(const WrapOptions& options, const Membership& membership, const Af
   const transport::Delivery delivery = sender.finish(
       is_clean || membership.is_alone() ? kDeliveryPatience : kDeliveryPatienceOnFailure);
   // Where no aggregator was ever found, a host's wrappers all have the same to say.
-  const bool is_news = membership.is_first_on_host || !delivery.run_directory.empty();
-  if (!delivery.problem.empty() && is_news) {
+  const auto is_news = [&] {
+    return !delivery.run_directory.empty() ||
+           (delivery.spool.empty() ? membership.is_first_on_host
+                                   : is_first_to_tell(delivery.spool));
+  };
+  if (!delivery.problem.empty() && is_news()) {
     say(delivery.problem);
   }
 

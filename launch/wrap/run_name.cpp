@@ -9,6 +9,7 @@
 
 #include "launch/wrap/launcher.h"
 #include "trace/errors.h"
+#include "transport/client.h"
 #include "transport/this_host.h"
 
 namespace dprof::launch {
@@ -21,16 +22,31 @@ namespace fs = std::filesystem;
                                folder.string(), cause));
 }
 
-/// Takes a directory that is new, or that the user made and left empty. Of two jobs that try at
-/// once, only one can create the claim inside it, and that one is alone there until it has written
-/// the manifest.
-bool try_to_claim(const fs::path& directory, const Manifest& manifest) {
+/// A killed job's rendezvous stays behind, and asking it takes seconds, so silence is enough.
+bool is_being_recorded(const fs::path& directory) {
+  const auto recently = fs::file_time_type::clock::now() - std::chrono::seconds(10);
+  const auto is_fresh = [&](const fs::path& segment) {
+    std::error_code gone;
+    return fs::last_write_time(segment, gone) > recently;
+  };
+  try {
+    return std::ranges::any_of(list_segments(directory), is_fresh) &&
+           transport::request_status({directory}).wrappers > 0;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+/// Takes a directory that is new, that the user made and left empty, or whose run was just removed.
+/// Of two jobs that try at once, only one can create the claim inside it, and that one is alone
+/// there until it has written the manifest.
+bool try_to_claim(const fs::path& directory, const Manifest& manifest, bool was_run) {
   if (mkdir(directory.c_str(), ACCESSPERMS) != 0 && errno != EEXIST) {
     refuse_folder(directory, std::strerror(errno));
   }
   std::error_code error;
   const fs::path claim = directory / ".claim";
-  if (!fs::is_directory(directory, error) || !fs::is_empty(directory, error)) {
+  if (!fs::is_directory(directory, error) || !(was_run || fs::is_empty(directory, error))) {
     return false;
   }
   if (!fs::create_directory(claim, error)) {
@@ -139,8 +155,11 @@ fs::path RunName::claim(pid_t command, const Manifest& manifest) const {
   const fs::path first = expand(command, 1);
   const bool is_numbered = first != expand(command, 2);
   std::error_code error;
-  if (overwrite_ && !is_numbered && is_run_directory(first)) {
-    fs::remove_all(first, error);
+  const bool replaces =
+      overwrite_ && !is_numbered && is_run_directory(first) && !is_being_recorded(first);
+  if (replaces) {
+    fs::remove(first / kSavedReport, error);
+    remove_run(first);
   }
   for (int number = 1;; ++number) {
     fs::path directory = expand(command, number);
@@ -149,7 +168,7 @@ fs::path RunName::claim(pid_t command, const Manifest& manifest) const {
           fmt::format("{}-{}{}", first.stem().string(), number, first.extension().string()));
     }
     fs::create_directories(directory.parent_path(), error);
-    if (try_to_claim(directory, manifest)) {
+    if (try_to_claim(directory, manifest, replaces && number == 1)) {
       return directory.lexically_normal();
     }
   }

@@ -11,6 +11,9 @@
 
 namespace dprof::launch {
 
+/// In a run directory: the report that was printed when its job ended.
+constexpr const char* kSavedReport = "report.txt";
+
 /// "train" for `./train`, `python train.py` and `torchrun --nproc-per-node 8 train.py` alike.
 std::string program_name(const std::vector<std::string>& command);
 

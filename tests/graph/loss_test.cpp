@@ -1,4 +1,4 @@
-// Blame in runs that lost events, as when a ring is full or a chunk is missing.
+// Blame in runs that lack events, as when a ring is full, a chunk is missing or detail is sampled.
 #include <gmock/gmock.h>
 
 #include "tests/graph/expectations.h"
@@ -50,6 +50,33 @@ TEST(Loss, NeverMovesTheBlameToTheRankThatLostAStretch) {
       }
     }
   }
+}
+
+TEST(Sampling, PricesAFaultOverTheIterationsWithFullDetail) {
+  const JobPlan plan{.iterations = 40, .faults = {{FaultKind::kLateHost, {2}}}};
+  const Result whole = analysed(plan);
+  const LocalTime start{whole.iterations.at(20).interval.start.ns - kMillisecond};
+  const LocalTime end{whole.iterations.at(25).interval.start.ns + kMillisecond};
+  RunBuilder builder;
+  simulate(plan, [&](Rank rank, Batch batch) {
+    const auto is_outside = [&](const auto& row) {
+      return start_of(row) < start || start_of(row) >= end;
+    };
+    std::erase_if(batch.kernels, is_outside);
+    std::erase_if(batch.memory_ops, is_outside);
+    std::erase_if(batch.cuda_calls, is_outside);
+    std::erase_if(batch.syncs, is_outside);
+    if (!batch.identities.empty()) {
+      batch.capture_changes = {
+          {{}, CaptureLevel::kLight}, {start, CaptureLevel::kFull}, {end, CaptureLevel::kLight}};
+    }
+    builder.add({static_cast<std::uint64_t>(rank.value) + 1}, batch);
+  });
+  const std::vector<analysis::Finding> sampled =
+      found(analysis::analyse(builder.finish("simulated"), {}).result, "straggler");
+  ASSERT_EQ(sampled.size(), 1U);
+  EXPECT_NEAR(sampled[0].gain_pct.value_or(0), whole.findings.at(0).gain_pct.value_or(0), 2);
+  EXPECT_THAT(sampled[0].message, testing::HasSubstr("in every step with full detail;"));
 }
 
 TEST(Loss, LeavesKernelsThatLostTheirOperationsUnmatched) {

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import shutil
 
 import pytest
 
@@ -70,3 +71,20 @@ def test_the_formats_agree_and_filters_do_not_renumber(tmp_path):
     assert set(from_csv) == {(3, 1), (3, 2), (4, 1), (4, 2)}
     assert from_csv == {(each["index"], rank["rank"]): rank["comm_ns"]
                         for each in result["iterations"] for rank in each["ranks"]}
+
+
+@pytest.mark.parametrize("command, option", [
+    ("report", "-o"), ("report", "--save"), ("timeline", "-o"), ("stats", "-o"), ("export", "-o")])
+def test_no_output_replaces_an_input(tmp_path, command, option):
+    kernel = {"ph": "X", "cat": "kernel", "name": "k", "pid": 0, "tid": 7, "ts": 1, "dur": 2,
+              "args": {"device": 0, "stream": 7}}
+    trace = tmp_path / "traces" / "rank0.json"
+    trace.parent.mkdir()
+    trace.write_text(json.dumps({"traceEvents": [kernel]}))
+    segment = next(shutil.copytree(RUN, tmp_path / "run").glob("events-*"))
+    for source, output in (trace, trace), (trace.parent, trace), (segment.parent, segment):
+        before = output.read_bytes()
+        assert "is also an input" in dprof(command, source, option, output, status=2).stderr
+        assert output.read_bytes() == before
+    for _ in range(2):
+        dprof(command, segment.parent, option, segment.with_name("output"))

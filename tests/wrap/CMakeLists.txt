@@ -19,6 +19,8 @@ if(MPI_FOUND)
   target_link_libraries(mpi_patterns PRIVATE MPI::MPI_CXX)
   add_executable(mpi-patterns programs/mpi_patterns.cpp)
   target_link_libraries(mpi-patterns PRIVATE MPI::MPI_CXX)
-  set_target_properties(mpi_patterns mpi-patterns PROPERTIES
+  add_executable(mpi-shapes programs/mpi_shapes.cpp)
+  target_link_libraries(mpi-shapes PRIVATE MPI::MPI_CXX ${CMAKE_DL_LIBS})
+  set_target_properties(mpi_patterns mpi-patterns mpi-shapes PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${tools} RUNTIME_OUTPUT_DIRECTORY ${tools})
 endif()

@@ -71,6 +71,28 @@ def test_a_folder_that_is_no_run_is_never_replaced(tmp_path):
     assert runs_in(tmp_path) == ["run-2.dprof", "run.dprof"]
 
 
+def test_replacing_a_run_keeps_the_user_s_files_in_it(tmp_path):
+    wrap(tmp_path, *python("work('first')"))
+    (tmp_path / "run.dprof" / "notes.txt").write_text("precious")
+    wrap(tmp_path, "-f", "true", *python("work('second')"))
+    assert (tmp_path / "run.dprof" / "notes.txt").read_text() == "precious"
+    assert [ranges(rank) for rank in processes(tmp_path / "run.dprof")] == [["second"]]
+
+
+def test_the_run_of_a_job_that_still_runs_is_not_replaced(tmp_path):
+    with job(tmp_path, WRAP, "-o", "run.dprof", *python("steps_until('done')")) as first:
+        wait_until(lambda: processes(tmp_path / "run.dprof"), "the first job's events")
+        assert "run-2.dprof" in wrap(tmp_path, "-f", "true", *python("work('second')")).stderr
+        (tmp_path / "done").touch()
+        first.communicate()
+    assert ranges(processes(tmp_path / "run.dprof")[0])[0] == "step 0"
+
+
+def test_without_rank_zero_one_wrapper_says_where_the_chunks_are(tmp_path):
+    done = run(*mpirun(1), "true", ":", "-np", 2, WRAP, *python("work('a')"), cwd=tmp_path)
+    assert done.stderr.count("dprof merge") == 1
+
+
 def test_rank_zero_expands_the_patterns_for_all_ranks(tmp_path):
     run(*mpirun(2), WRAP, "--report=false", "-o", "out/r%q{OMPI_COMM_WORLD_RANK}/%h-%p-%n-%%",
         *python("work('a')"), cwd=tmp_path)

@@ -14,11 +14,13 @@
 namespace dprof {
 namespace {
 
+constexpr const char* kManifestName = "manifest.json";
+
 constexpr std::size_t kMaxManifestBytes = 4096;
 constexpr std::size_t kMaxRunNameBytes = 255;
 
 std::filesystem::path manifest_path(const std::filesystem::path& directory) {
-  return directory / "manifest.json";
+  return directory / kManifestName;
 }
 
 }  // namespace
@@ -74,6 +76,21 @@ Manifest read_manifest(const std::filesystem::path& directory) {
                     directory.string(), manifest->format_version, kFormatVersion));
   }
   return *manifest;
+}
+
+bool is_run_file(const std::filesystem::path& file) {
+  return file.filename() == kManifestName || file.extension() == storage::kSegmentExtension;
+}
+
+void remove_run(const std::filesystem::path& directory) {
+  std::error_code ignored;
+  std::filesystem::remove(directory / kManifestName, ignored);
+  for (const std::filesystem::path& segment : list_segments(directory)) {
+    std::filesystem::remove(segment, ignored);
+    if (segment != directory / segment.filename()) {
+      std::filesystem::remove(segment.parent_path(), ignored);
+    }
+  }
 }
 
 bool is_run_directory(const std::filesystem::path& directory) {
