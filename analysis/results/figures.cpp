@@ -163,6 +163,11 @@ void add_kept(const Job& job, const KeptIteration& kept, Result& result) {
       figures_of(busy, summary.transfer_ns, summary.wait_ns)};
 }
 
+bool is_measured(const Iteration& iteration) {
+  return std::ranges::any_of(
+      iteration.rows, [](const RowIteration& row) { return row.figures.comm_ns.has_value(); });
+}
+
 /// Rows on an unaligned clock have no say, since their times may be days away.
 void add_intervals(const Job& job, Result& result) {
   std::vector<bool> aligned;
@@ -170,16 +175,24 @@ void add_intervals(const Job& job, Result& result) {
     aligned.push_back(job.clocks[row.clock].method() != clocksync::Method::kNone);
   }
   std::optional<AlignedTime> previous_end;
-  for (Iteration& iteration : result.iterations) {
+  for (std::size_t index = 0; index < result.iterations.size(); ++index) {
+    Iteration& iteration = result.iterations[index];
     std::optional<AlignedInterval> all;
+    AlignedTime earliest_end = AlignedTime::max();
     for (const RowIteration& row : iteration.rows) {
       if (aligned[row.row]) {
         all = hull(all.value_or(row.window), row.window);
+        earliest_end = std::min(earliest_end, row.window.end);
       }
     }
     if (!all) {
       iteration.interval = iteration.rows.front().window;
       continue;
+    }
+    // Before a capture, windows reach to the next one's first work, which a late host puts off.
+    if (index + 1 < result.iterations.size() && is_measured(result.iterations[index + 1]) &&
+        !is_measured(iteration)) {
+      all->end = earliest_end;
     }
     const AlignedTime start = std::max(all->start, previous_end.value_or(all->start));
     iteration.interval = {start, std::max(start, all->end)};
