@@ -69,8 +69,8 @@ std::vector<Finding> exposed_comm(const Case& job) {
   if (job.result.collectives.matched <
       job.result.collectives.unmatched + job.result.collectives.partial) {
     finding.message += " Some ranks have no trace, so this includes waiting for them.";
-    finding.advice = "Trace every rank first: one that is late would look just like this. " +
-                     finding.advice;
+    finding.advice =
+        "Trace every rank first: one that is late would look just like this. " + finding.advice;
   }
   return {finding};
 }

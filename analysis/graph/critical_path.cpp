@@ -123,8 +123,8 @@ std::vector<PathSegment> describe_path(const Graph& graph, const Job& job, const
     if (part.interval.length() == 0) {
       continue;
     }
-    PathSegment segment{first.rank, first.rows.front().device, PathKind::kHost, std::string(kNotRecorded),
-                        part.interval};
+    PathSegment segment{first.rank, first.rows.front().device, PathKind::kHost,
+                        std::string(kNotRecorded), part.interval};
     if (part.step < graph.first_step.back()) {
       segment = describe_step(graph, job, part);
     }

@@ -148,7 +148,8 @@ void keep_to_detailed_periods(Graph& graph) {
     return;
   }
   for (Step& step : graph.steps) {
-    step.iteration = std::ranges::binary_search(graph.detailed, step.iteration) ? step.iteration : -1;
+    step.iteration =
+        std::ranges::binary_search(graph.detailed, step.iteration) ? step.iteration : -1;
   }
 }
 

@@ -169,7 +169,8 @@ class Connector {
   /// An operation that began on time can still wait for a rank to call MPI again and move its data.
   void note_late_calls() {
     const auto entered = [&](const Seat& seat) { return end(entry(seat)); };
-    if (std::ranges::all_of(seats_, [&](const Seat& seat) { return entry(seat) == seat.arrival; })) {
+    if (std::ranges::all_of(seats_,
+                            [&](const Seat& seat) { return entry(seat) == seat.arrival; })) {
       return;
     }
     std::ranges::stable_sort(seats_, {}, entered);
@@ -177,7 +178,8 @@ class Connector {
     for (const Seat& seat : seats_) {
       const Nanos waited = std::min(entered(seat), end(typical.transfer)) -
                            std::max(entered(typical), end(seat.arrival)) - doubt(seat, typical);
-      if (const int iteration = graph_.steps[seat.transfer].iteration; iteration >= 0 && waited > 0) {
+      if (const int iteration = graph_.steps[seat.transfer].iteration;
+          iteration >= 0 && waited > 0) {
         graph_.lateness_ns[seat.member.rank][iteration] += static_cast<double>(waited);
       }
     }
