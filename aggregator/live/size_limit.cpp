@@ -77,6 +77,7 @@ SizeLimit::SizeLimit(fs::path directory, std::optional<std::int64_t> max_bytes,
     : directory_(std::move(directory)),
       max_bytes_(max_bytes ? *max_bytes : size_of_run(directory_) + half_of_free_space(directory_)),
       options_(std::move(options)),
+      stored_bytes_(size_of_run(directory_)),
       encoder_(new_process_id(), kUnknown),
       summaries_(directory_ / kSummaryFolder),
       follower_({directory_}, {.has_segment = std::bind_front(&SizeLimit::follows, this),
@@ -140,10 +141,14 @@ void SizeLimit::evict_oldest(std::size_t count) {
   }
   summarise_oldest(count, record);
   std::int64_t events = 0;
+  const auto earlier = std::exchange(last_evicted_, {});
+  const auto count_once = [&](const ChunkHeader& header, std::string_view /*chunk*/) {
+    const std::pair chunk(header.process, header.sequence);
+    events += last_evicted_.insert(chunk).second && !earlier.contains(chunk) ? header.events : 0;
+  };
   for (; count > 0; --count, closed_.pop_front()) {
     if (fs::exists(closed_.front())) {
-      for_each_chunk(closed_.front(),
-                     [&](const ChunkHeader& header, std::string_view) { events += header.events; });
+      for_each_chunk(closed_.front(), count_once);
     }
     // Removed before the record is written, since the disk may be full.
     fs::remove(closed_.front());

@@ -42,6 +42,8 @@ class SizeLimit {
   std::int64_t stored_bytes_ = 0;
   std::int64_t growth_bytes_ = 0;  ///< The most that recently arrived between two calls.
   AlignedTime summarised_until_ = AlignedTime::min();
+  /// A chunk that was sent again is stored twice, in segments that are close.
+  std::set<std::pair<ProcessId, std::uint64_t>> last_evicted_;
   ChunkEncoder encoder_;
   SegmentWriter summaries_;
   std::set<std::filesystem::path> followed_;

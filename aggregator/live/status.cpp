@@ -40,15 +40,29 @@ void keep_earlier_figures(RankStatus& rank, const RankStatus& earlier) {
   }
 }
 
-/// Bytes sent and received by host. PCIe and a switch's side would count the same bytes again.
+/// Bytes sent and received by host. PCIe and a switch's side would count the same bytes again, as
+/// a bond, a bridge or a VLAN does, so of the Ethernet ports only the busiest counts.
 std::map<std::string, std::pair<double, double>> bytes_by_host(const analysis::Result& recent) {
   std::map<std::string, std::pair<double, double>> bytes;
+  std::map<std::string, std::pair<double, double>> ethernet;
   for (const analysis::LinkSummary& link : recent.fabric.links) {
-    if (link.kind != PortKind::kPcie && link.measured_at != "switch" && link.tx_bytes &&
-        link.rx_bytes) {
-      bytes[link.host].first += static_cast<double>(*link.tx_bytes);
-      bytes[link.host].second += static_cast<double>(*link.rx_bytes);
+    if (link.kind == PortKind::kPcie || link.measured_at == "switch" || !link.tx_bytes ||
+        !link.rx_bytes) {
+      continue;
     }
+    const auto sent = static_cast<double>(*link.tx_bytes);
+    const auto received = static_cast<double>(*link.rx_bytes);
+    if (link.kind != PortKind::kEthernet) {
+      bytes[link.host].first += sent;
+      bytes[link.host].second += received;
+    } else if (auto& busiest = ethernet[link.host];
+               sent + received > busiest.first + busiest.second) {
+      busiest = {sent, received};
+    }
+  }
+  for (const auto& [host, busiest] : ethernet) {
+    bytes[host].first += busiest.first;
+    bytes[host].second += busiest.second;
   }
   return bytes;
 }

@@ -63,15 +63,20 @@ struct Siblings {
       if (paths.include(*port)) {
         ++carrying;
         rates.push_back(port->line_bytes_per_s.value_or(0));
-        waits.push_back(credit_wait_per_packet(*port));
+        // A counter that is stuck at its highest value says nothing.
+        if (port->total(metric::kTxWaitTicks)) {
+          waits.push_back(credit_wait_per_packet(*port));
+        }
       }
     }
+    // Of two, the better one is the standard.
     if (carrying >= 2) {
-      // Of two, the better one is the standard.
       std::ranges::sort(rates);
-      std::ranges::sort(waits);
       line_bytes_per_s = rates[carrying / 2];
-      credit_wait = waits[(carrying - 1) / 2];
+    }
+    if (waits.size() >= 2) {
+      std::ranges::sort(waits);
+      credit_wait = waits[(waits.size() - 1) / 2];
     }
   }
 };

@@ -32,7 +32,7 @@ ClockErrors::ClockErrors(const Job& job, const Graph& graph)
       }
     }
   }
-  chain(std::move(differences));
+  chain(differences);
 }
 
 bool ClockErrors::any() const {
@@ -71,7 +71,7 @@ void ClockErrors::add_message(RankStep send, RankStep receive) {
 
 // A whole group can be off together, so errors are handed on from clock to clock, along the pairs
 // that met most often.
-void ClockErrors::chain(Differences differences) {
+void ClockErrors::chain(const Differences& differences) {
   struct Link {
     std::size_t samples = 0;
     std::uint32_t to = 0;
@@ -80,9 +80,9 @@ void ClockErrors::chain(Differences differences) {
     auto operator<=>(const Link&) const = default;
   };
   std::vector<std::vector<Link>> links(by_collectives_.size());
-  for (auto& [clocks, samples] : differences) {
+  for (const auto& [clocks, samples] : differences) {
     const std::size_t count = samples.size();
-    const Nanos usual = median(std::move(samples)).value_or(0);
+    const Nanos usual = median(samples).value_or(0);
     links[clocks.first].push_back({count, clocks.second, usual});
     links[clocks.second].push_back({count, clocks.first, -usual});
   }

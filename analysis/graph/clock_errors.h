@@ -28,7 +28,7 @@ class ClockErrors {
   std::uint32_t clock(RankStep transfer) const { return job_.fit_index[transfer.first]; }
   Nanos end(RankStep transfer) const { return graph_.steps[transfer.second].end_ns; }
   void add_message(RankStep send, RankStep receive);
-  void chain(Differences differences);
+  void chain(const Differences& differences);
 
   const Job& job_;
   const Graph& graph_;

@@ -113,6 +113,15 @@ TEST_F(Fabric, WaitingFarLongerForCreditsThanItsSiblingsMakesALinkCongested) {
   EXPECT_THAT(verdicts(), ElementsAre("node2 mlx5_0:1 congested"));
 }
 
+TEST_F(Fabric, SiblingsWhoseWaitsAreUnknownSetNoStandard) {
+  for (const int host : {1, 2}) {
+    hosts.port(host, kIb, PortKind::kInfiniBand, kLine);
+    carry(host, kIb, 4 * kGiga);
+  }
+  hosts.rate(2, kIb, metric::kTxWaitTicks, 90'000'000);
+  EXPECT_THAT(verdicts(), IsEmpty());
+}
+
 TEST_F(Fabric, ALinkThatTrainedToALowerRateIsSlower) {
   suspect(4 * kGiga, kLine / 4);
   const SlowLink link = summary().slow_links.at(0);

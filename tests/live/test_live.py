@@ -113,7 +113,8 @@ def test_a_run_stays_under_its_size_and_keeps_every_iteration(tmp_path):
     assert result["quality"]["evicted_events"] > 0 and result["quality"]["lost_events"] == 0
     assert [each["name"] for each in result["iterations"]] == [f"step {n}" for n in range(steps)]
     assert all(rank["comm_ns"] > 0 for each in result["iterations"] for rank in each["ranks"])
-    assert not result["iterations"][0]["critical_path"] and result["iterations"][-1]["critical_path"]
+    paths = [each["critical_path"] for each in result["iterations"]]
+    assert paths[-1] and not paths[0]
     assert "evicted" in done.stderr
 
 

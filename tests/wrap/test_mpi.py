@@ -139,11 +139,15 @@ def test_an_unknown_mpi_gets_its_calls_intact_and_is_said_not_to_be_traced(tmp_p
     assert {"source": "mpi", "available": False} in rank["sources"] and rank["calls"] == []
 
 
-@pytest.mark.parametrize("early", ["", "solve()"])
-def test_a_solver_keeps_its_stubs_and_the_program_its_mpi(tmp_path, early):
-    code = (f"import ctypes, sys; solve = ctypes.CDLL(sys.argv[1]).solve; {early}\n"
-            "patterns = ctypes.CDLL(sys.argv[2])\n"
-            "assert (solve(), patterns.run_patterns(), solve()) == (42, 0, 42)")
+@pytest.mark.parametrize("loading", [
+    "solver = load(1); patterns = load(2)",
+    "patterns = load(2); solver = load(1)",
+    "solver = load(1); solver.solve(); patterns = load(2)",
+    "first = load(1); first.solve(); dlclose(first._handle); patterns = load(2); solver = load(1)"])
+def test_a_solver_keeps_its_stubs_and_the_program_its_mpi(tmp_path, loading):
+    code = ("import ctypes, sys; from _ctypes import dlclose\n"
+            f"load = lambda index: ctypes.CDLL(sys.argv[index]); {loading}\n"
+            "assert (patterns.run_patterns(), solver.solve()) == (0, 42)")
     run(*mpirun(4), WRAP, "-o", "run.dprof", "--report", "false", sys.executable, "-c", code,
         TOOLS / "libserial_solver.so", built(TOOLS / "libmpi_patterns.so"), cwd=tmp_path)
     for rank in processes(tmp_path / "run.dprof"):

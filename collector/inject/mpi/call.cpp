@@ -112,11 +112,11 @@ Call::~Call() {
 }
 
 int Call::run(bool by_profiling_name, void (*handle)(Call&)) {
-  const bool is_applications =
-      is_outermost_ && (!by_profiling_name || is_from_fortran(exported_, caller_));
+  const bool is_applications = is_outermost_ && target_.identity != nullptr &&
+                               (!by_profiling_name || is_from_fortran(exported_, caller_));
   try {
     ledger_ = is_applications ? current_ledger() : nullptr;
-    if (ledger_ != nullptr && (target_.is_global || target_.identity == library().identity())) {
+    if (ledger_ != nullptr && target_.identity == library().identity()) {
       begin();
       handle(*this);
       end();

@@ -101,15 +101,28 @@ void* find_in_loaded_objects(const char* name, bool real_mpi_only) {
   return nullptr;
 }
 
+std::uint64_t count_unloads() {
+  std::uint64_t unloads = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, std::size_t /*size*/, void* data) {
+        *static_cast<std::uint64_t*>(data) = object->dlpi_subs;
+        return 1;
+      },
+      &unloads);
+  return unloads;
+}
+
+Target target_at(void* function) {
+  return {function, find_in_scope_of(object_holding(function).dli_fname, kIdentitySymbol)};
+}
+
 /// The loader binds an object to the global scope as it then is, and after that to its own.
+/// MPI_Init can make its library global later, so a caller with stubs of its own always keeps them.
 Target target_for(const char* name, void* global, const Place& caller) {
+  const Target own = target_at(find_in_scope_of(caller.path, name));
   const bool was_global = global != nullptr && place_of(global).object < caller.object;
-  void* own = was_global ? nullptr : kept_loaded(find_in_scope_of(caller.path, name));
-  void* function = own != nullptr ? own : find_next(name);
-  const Target target{function, function == global,
-                      find_in_scope_of(object_holding(function).dli_fname, kIdentitySymbol)};
-  dlerror();
-  return target;
+  const bool keeps_own = own.function != nullptr && (own.identity == nullptr || !was_global);
+  return keeps_own ? own : target_at(find_next(name));
 }
 
 }  // namespace
@@ -126,7 +139,6 @@ void* find_next(const char* name) {
     // Serial builds of solvers carry stubs of a few MPI functions, which a real MPI must outrank.
     symbol = find_in_loaded_objects(name, true);
     symbol = symbol != nullptr ? symbol : find_in_loaded_objects(name, false);
-    // The application must not find our failures in its dlerror().
     dlerror();
   }
   return symbol;
@@ -143,15 +155,23 @@ Target Routes::find(const char* name, const void* caller) {
   const auto address = reinterpret_cast<std::uintptr_t>(caller);
   for (const Route* route = newest_.load(); route != nullptr; route = route->older) {
     if (route->first <= address && address <= route->last) {
-      return route->target;
+      if (!route->unloads || route->unloads == count_unloads()) {
+        return route->target;
+      }
+      break;
     }
   }
   void* global = dlsym(RTLD_NEXT, name);
-  Route route{0, UINTPTR_MAX, {global, true}, newest_.load()};
-  if (global == nullptr || place_of(global).object >= objects_at_start) {
+  Route route{.last = UINTPTR_MAX, .older = newest_.load()};
+  if (global != nullptr && place_of(global).object < objects_at_start) {
+    route.target = {global, dlsym(RTLD_NEXT, kIdentitySymbol)};
+  } else {
     const Place place = place_of(caller);
-    route = {place.first, place.last, target_for(name, global, place), route.older};
+    route = {place.first, place.last, target_for(name, global, place), count_unloads(),
+             route.older};
   }
+  // The application must not find our failures in its dlerror().
+  dlerror();
   if (Route* added = route.target.function != nullptr ? new (std::nothrow) Route(route) : nullptr) {
     while (!newest_.compare_exchange_weak(added->older, added)) {
     }

@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 namespace dprof::inject::mpi {
 
@@ -24,11 +25,10 @@ void* find_next(const char* name);
 /// Where a call would have gone without this library.
 struct Target {
   void* function = nullptr;
-  bool is_global = false;
-  const void* identity = nullptr;  ///< Otherwise, the kIdentitySymbol that its library sees.
+  const void* identity = nullptr;  ///< The kIdentitySymbol that its library sees; null for a stub.
 };
 
-/// One symbol's targets, for each stretch of code that has called it. Takes no lock.
+/// One symbol's targets, for each stretch of code that has called it.
 class Routes {
  public:
   Target find(const char* name, const void* caller);
@@ -38,6 +38,8 @@ class Routes {
     std::uintptr_t first = 0;
     std::uintptr_t last = 0;
     Target target;
+    /// How many objects had been unloaded. After another, its code's addresses may be reused.
+    std::optional<std::uint64_t> unloads;
     Route* older = nullptr;
   };
 

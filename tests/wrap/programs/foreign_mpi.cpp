@@ -15,6 +15,10 @@ int MPI_Init(int* /*count*/, char*** /*words*/) {
   return 0;
 }
 
+int PMPI_Get_version(int* /*major*/, int* /*minor*/) {
+  return 0;
+}
+
 int MPI_Initialized(int* flag) {
   *flag = initialised;
   return 0;

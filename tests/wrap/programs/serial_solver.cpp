@@ -8,6 +8,11 @@ extern "C" {
   return 0;
 }
 
+int MPI_Initialized(int* flag) {
+  *flag = 1;
+  return 0;
+}
+
 int solve() {
   const int own = 32;
   int sum = 0;
