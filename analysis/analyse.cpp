@@ -82,6 +82,8 @@ Analysis conclude(const Run& run, std::vector<ReducedRank> ranks, const Options&
   describe_iteration_source(job, options, result);
   add_figures(job, number_iterations(run, job), options.threads, result);
   const Selection selection(job, result, options);
+  const Selection visited =
+      options.visits_all_iterations ? Selection(job, result, {.ranks = options.ranks}) : selection;
   add_overview(run, job, result);
   add_operations(job, awaited, Selection(job, result, {}), result);
   result.fabric = summarise_fabric(run, job.clocks);
@@ -97,7 +99,7 @@ Analysis conclude(const Run& run, std::vector<ReducedRank> ranks, const Options&
   }
   sort_findings(result.findings);
   if (options.on_operation) {
-    for_each_matched_operation(job, selection, options.on_operation);
+    for_each_matched_operation(job, visited, options.on_operation);
   }
   return {std::move(result), std::move(job.clocks)};
 }

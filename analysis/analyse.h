@@ -47,6 +47,7 @@ struct Options {
   /// If set, called on the caller's thread for each matched operation that passes the filters.
   /// Rows are indices into the result's; the participants are valid only during the call.
   std::function<void(const MatchedOperation&)> on_operation;
+  bool visits_all_iterations = false;  ///< Whether that is called outside `iterations` too.
 };
 
 struct Analysis {

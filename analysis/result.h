@@ -114,7 +114,9 @@ struct OperationSummary {
 /// How long one row waited in operations at which another arrived last.
 struct WaitEdge {
   RowIndex waiter = 0;
-  RowIndex awaited = 0;
+  std::optional<RowIndex> awaited;  ///< Null if that row was not chosen.
+  Rank awaited_rank;
+  std::optional<DeviceIndex> awaited_device;
   Nanos wait_ns = 0;
 };
 

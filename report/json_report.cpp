@@ -99,8 +99,8 @@ Json operation_json(const OperationSummary& operation) {
 Json wait_json(const WaitEdge& edge, const Result& result) {
   return {{"rank", result.rows[edge.waiter].rank},
           {"device", result.rows[edge.waiter].device},
-          {"for_rank", result.rows[edge.awaited].rank},
-          {"for_device", result.rows[edge.awaited].device},
+          {"for_rank", edge.awaited_rank},
+          {"for_device", edge.awaited_device},
           {"wait_ns", edge.wait_ns}};
 }
 

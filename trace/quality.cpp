@@ -103,9 +103,16 @@ constexpr QualityCounter kCounters[] = {
     // Matching, clocks and iterations
     {"guessed_matches", "operations were matched by order and time, for want of sequence numbers",
      "", false},
+    {"clocks_moved_without_groups",
+     "clocks were moved to match collectives that name no group, which is wrong if the job has "
+     "several",
+     "trace with a PyTorch that records collectives' arguments, or with dprof-wrap", true},
     {"tied_matchings",
-     "clocks fit two sets of matches equally well, and the smaller offset was taken",
-     "profile with step markers (ProfilerStep or numbered NVTX ranges)", true},
+     "clocks fit two sets of matches, of which that with equal step numbers or else the smaller "
+     "offset was taken",
+     "profile with step markers (ProfilerStep or numbered NVTX ranges) that count alike on all "
+     "ranks",
+     true},
     {"acausal_operations",
      "operations end on one rank before they start on another, beyond the clocks' bounds", "",
      true},

@@ -30,6 +30,8 @@ void append_rank(const Job& job, RankGraph own, LabelTable& labels, Graph& graph
       step.iteration = summary.iterations[step.iteration].index;
     } else if (graph.periods.size() > 1 || !summary.iteration_source.empty()) {
       step.iteration = -1;
+    } else {
+      step.iteration = std::min(step.iteration, 0);
     }
     graph.steps.push_back(step);
   }

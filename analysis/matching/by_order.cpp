@@ -118,7 +118,7 @@ class OrderMatcher {
         }
       }
     };
-    for (const Pair pair : pair_in_order(profile.occurrences, own, {slack_ns})) {
+    for (const Pair pair : pair_preferring_equal_steps(profile.occurrences, own, slack_ns)) {
       take_unpaired(pair.left, pair.right);
       Occurrence joined = profile.occurrences[i];
       if (!clocks_.rough) {

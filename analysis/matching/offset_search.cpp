@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 namespace dprof::analysis {
 namespace {
@@ -196,19 +197,25 @@ Outcome follow(const std::vector<SharedSequence>& sequences, const Supposition& 
 std::size_t possible_pairs(const std::vector<SharedSequence>& sequences, bool equal_steps_only) {
   std::size_t possible = 0;
   for (const SharedSequence& sequence : sequences) {
-    std::map<std::int64_t, std::pair<std::size_t, std::size_t>> by_step;
-    for (const Occurrence& occurrence : sequence.aligned) {
-      ++by_step[equal_steps_only ? occurrence.step : 0].first;
-    }
-    for (const Occurrence& occurrence : sequence.own) {
-      ++by_step[equal_steps_only ? occurrence.step : 0].second;
-    }
-    by_step.erase(kUnknown);
-    for (const auto& [step, counts] : by_step) {
-      possible += std::min(counts.first, counts.second);
-    }
+    possible += equal_steps_only ? most_pairs_in_equal_steps(sequence.aligned, sequence.own)
+                                 : std::min(sequence.aligned.size(), sequence.own.size());
   }
   return possible;
+}
+
+/// Without the steps that only one side captured, which no offset could pair.
+std::vector<SharedSequence> in_common_steps(std::vector<SharedSequence> sequences) {
+  const auto keep_steps_of = [](const std::vector<Occurrence>& other,
+                                std::vector<Occurrence>& own) {
+    std::set<std::int64_t> steps{kUnknown};
+    std::ranges::transform(other, std::inserter(steps, steps.end()), &Occurrence::step);
+    std::erase_if(own, [&](const Occurrence& each) { return !steps.contains(each.step); });
+  };
+  for (auto& [aligned, own] : sequences) {
+    keep_steps_of(aligned, own);
+    keep_steps_of(own, aligned);
+  }
+  return sequences;
 }
 
 /// The share of all operations, on both sides, that have a partner.
@@ -276,8 +283,9 @@ bool is_convincing(const Outcome& best, const Outcome& at_zero,
 
 }  // namespace
 
-std::optional<RoughOffset> search_offset(const std::vector<SharedSequence>& sequences) {
+std::optional<RoughOffset> search_offset(const std::vector<SharedSequence>& whole) {
   for (const bool equal_steps_only : {true, false}) {
+    const std::vector<SharedSequence> sequences = equal_steps_only ? in_common_steps(whole) : whole;
     const std::size_t possible = possible_pairs(sequences, equal_steps_only);
     if (possible == 0) {
       continue;
@@ -299,7 +307,10 @@ std::optional<RoughOffset> search_offset(const std::vector<SharedSequence>& sequ
     if (best->bounds.allows({}) || !is_convincing(*best, outcomes.front(), sequences)) {
       return RoughOffset{.tied = tied};
     }
-    return RoughOffset{best->line, best->bounds.scatter_ns(best->line), tied};
+    // The ranks may just count their steps differently.
+    const bool fits_unmoved =
+        equal_steps_only && pair_under(whole, {}, {}).pairs.size() >= best->pairs.size();
+    return RoughOffset{best->line, best->bounds.scatter_ns(best->line), tied || fits_unmoved};
   }
   return std::nullopt;
 }

@@ -25,6 +25,6 @@ struct RoughOffset {
 };
 
 /// Null if nothing can be paired.
-std::optional<RoughOffset> search_offset(const std::vector<SharedSequence>& sequences);
+std::optional<RoughOffset> search_offset(const std::vector<SharedSequence>& whole);
 
 }  // namespace dprof::analysis

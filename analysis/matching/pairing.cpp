@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "analysis/reduce/rank_summary.h"
 #include "trace/median.h"
@@ -175,6 +176,38 @@ std::vector<Pair> pair_in_order(std::span<const Occurrence> left, std::span<cons
   std::ranges::reverse(pairs);
   drop_doubtful(left, right, pairs);
   return pairs;
+}
+
+std::size_t most_pairs_in_equal_steps(std::span<const Occurrence> left,
+                                      std::span<const Occurrence> right) {
+  std::map<std::int64_t, std::pair<std::size_t, std::size_t>> by_step;
+  for (const Occurrence& occurrence : left) {
+    ++by_step[occurrence.step].first;
+  }
+  for (const Occurrence& occurrence : right) {
+    ++by_step[occurrence.step].second;
+  }
+  by_step.erase(kUnknown);
+  std::size_t most = 0;
+  for (const auto& [step, counts] : by_step) {
+    most += std::min(counts.first, counts.second);
+  }
+  return most;
+}
+
+std::vector<Pair> pair_preferring_equal_steps(std::span<const Occurrence> left,
+                                              std::span<const Occurrence> right, Nanos slack_ns) {
+  std::vector<Pair> pairs = pair_in_order(left, right, {slack_ns});
+  const auto crosses_steps = [&](Pair pair) {
+    const auto [lower, higher] = std::minmax(left[pair.left].step, right[pair.right].step);
+    return lower != kUnknown && lower != higher;
+  };
+  if (std::ranges::none_of(pairs, crosses_steps)) {
+    return pairs;
+  }
+  const std::size_t most = most_pairs_in_equal_steps(left, right);
+  std::vector<Pair> equal = pair_in_order(left, right, {slack_ns, true});
+  return most > 0 && 10 * equal.size() >= 9 * most ? equal : pairs;
 }
 
 }  // namespace dprof::analysis

@@ -45,4 +45,13 @@ double pair_evidence(const Occurrence& left, const Occurrence& right, const Pair
 std::vector<Pair> pair_in_order(std::span<const Occurrence> left, std::span<const Occurrence> right,
                                 const PairingRules& rules);
 
+/// 0 if either side has no steps.
+std::size_t most_pairs_in_equal_steps(std::span<const Occurrence> left,
+                                      std::span<const Occurrence> right);
+
+/// A buffered send is causal with any later receive, so where captures begin at different steps the
+/// most pairs can be the wrong ones. This keeps to equal steps if that pairs nearly all of those.
+std::vector<Pair> pair_preferring_equal_steps(std::span<const Occurrence> left,
+                                              std::span<const Occurrence> right, Nanos slack_ns);
+
 }  // namespace dprof::analysis

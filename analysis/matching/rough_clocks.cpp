@@ -18,7 +18,7 @@ struct Seat {
 class RoughAlignment {
  public:
   RoughAlignment(Job& job, const std::vector<Sequence>& sequences)
-      : job_(job), seats_(job.ranks.size()), guides_(sequences.size()) {
+      : job_(job), sequences_(sequences), seats_(job.ranks.size()), guides_(sequences.size()) {
     clocks_.fits = job.fits;
     for (const clocksync::ClockFit& fit : job.fits) {
       clocks_.slack_ns.push_back(fit.method() == Method::kProbes ? fit.bound_ns().value_or(0) : 0);
@@ -76,9 +76,12 @@ class RoughAlignment {
     const RankIndex chosen =
         std::ranges::max_element(shared_with, {}, [](auto each) { return each.second; })->first;
     std::vector<SharedSequence> shared;
+    bool may_mix_groups = false;
     for (const Seat& seat : seats_[rank]) {
       const Sequence::Member* guide = guides_[seat.sequence];
       if (guide != nullptr && guide->rank == chosen) {
+        const Sequence& sequence = sequences_[seat.sequence];
+        may_mix_groups = may_mix_groups || (!sequence.named && sequence.members.size() > 2);
         shared.push_back({occurrences_of(job_, *guide, clocks_.fits[job_.fit_index[chosen]]),
                           occurrences_of(job_, *seat.member, {})});
       }
@@ -93,10 +96,13 @@ class RoughAlignment {
     clocks_.rough = true;
     clocks_.slack_ns[clock] = found->slack_ns;
     job_.quality["tied_matchings"] += found->tied ? 1 : 0;
+    job_.quality["clocks_moved_without_groups"] +=
+        may_mix_groups && found->line.offset_ns != 0 ? 1 : 0;
     return true;
   }
 
   Job& job_;
+  const std::vector<Sequence>& sequences_;
   WorkingClocks clocks_;
   std::vector<std::vector<Seat>> seats_;
   std::vector<const Sequence::Member*> guides_;

@@ -14,8 +14,8 @@ namespace {
 constexpr std::size_t kLongestPeriod = 16384;
 /// How many equal gradient buckets a step is searched for.
 constexpr std::size_t kMostEqualBuckets = 128;
-/// Fewer steps than this show a rhythm by chance.
-constexpr std::size_t kFewestRhythmicSteps = 4;
+/// Fewer pauses between steps than this show a rhythm by chance.
+constexpr std::size_t kFewestRhythmicSteps = 3;
 
 struct Beat {
   std::uint32_t symbol;  ///< Equal for operations with the same arguments.
@@ -132,7 +132,7 @@ void find_iterations_by_period(RankSummary& summary) {
   const LocalTime earliest = found.first > 0 ? beats[found.first - 1].done
                                              : summary.extent.value_or(LocalInterval{}).start;
   beginning = std::min(beginning, std::max(earliest, beginning - median(leads).value_or(0)));
-  summary.iteration_source = "the period of the collective sequence";
+  summary.iteration_source = kByPeriod;
 }
 
 }  // namespace dprof::analysis

@@ -5,6 +5,8 @@
 
 namespace dprof::analysis {
 
+constexpr std::string_view kByPeriod = "the period of the collective sequence";
+
 /// Sets the summary's iterations and their source, if most of its entries repeat. An iteration ends
 /// with the last operation of a period.
 void find_iterations_by_period(RankSummary& summary);

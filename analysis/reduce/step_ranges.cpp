@@ -28,6 +28,19 @@ bool is_librarys_own(const std::string& name, const std::string& domain) {
          name.find(", op_id = ") != std::string::npos || name.find(", seq = ") != std::string::npos;
 }
 
+/// Makes each of two or more ranges the end of an iteration. The first is as long as the second, if
+/// the trace reaches back that far.
+void stretch_back(RankSummary& summary) {
+  std::vector<HostIteration>& all = summary.iterations;
+  LocalTime start = std::max(summary.extent.value_or(all[0].interval).start,
+                             all[0].interval.end - (all[1].interval.end - all[0].interval.end));
+  start = std::min(start, all[0].interval.start);
+  for (HostIteration& iteration : all) {
+    iteration = {.interval = {start, iteration.interval.end}};
+    start = iteration.interval.end;
+  }
+}
+
 }  // namespace
 
 NumberedName split_trailing_number(std::string_view name) {
@@ -60,6 +73,8 @@ std::uint32_t StepRanges::family_for(const Range& range, const StringTable& stri
     tier = Tier::kProfilerStep;
   } else if (range.kind == RangeKind::kAnnotation && domain == "pytorch" && stem == "iteration") {
     tier = Tier::kHook;
+  } else if (range.kind == RangeKind::kAnnotation && name.starts_with("Optimizer.step#")) {
+    tier = Tier::kOptimizer;
   } else if (range.kind == RangeKind::kAnnotation || is_librarys_own(name, domain)) {
     return kNoIndex;
   }
@@ -138,7 +153,8 @@ bool StepRanges::lies_within_repeating_family(const Family& inner) const {
 const StepRanges::Family* StepRanges::choose() const {
   std::vector<const Family*> ranked;
   for (const Family& family : families_) {
-    if (family.tier != Tier::kNvtx || family.instances.size() >= 2) {
+    const bool must_repeat = family.tier == Tier::kNvtx || family.tier == Tier::kOptimizer;
+    if (!must_repeat || family.instances.size() >= 2) {
       ranked.push_back(&family);
     }
   }
@@ -168,6 +184,7 @@ void StepRanges::finish(RankSummary& summary) {
       summary.iteration_source = fmt::format("the NVTX range '{}'", family->stem);
       break;
     case Tier::kHook:
+    case Tier::kOptimizer:
       summary.iteration_source = "PyTorch's optimizer steps";
       break;
   }
@@ -178,6 +195,9 @@ void StepRanges::finish(RankSummary& summary) {
     summary.iterations.push_back({.interval = instance.interval,
                                   .number = split_trailing_number(name).number,
                                   .name = name});
+  }
+  if (family->tier == Tier::kOptimizer) {
+    stretch_back(summary);
   }
 }
 

@@ -1,5 +1,6 @@
 // Finds a rank's iterations among its ranges: the one that the user names, else ProfilerStep#N,
-// else the outermost repeating NVTX range, else those of dprof's own PyTorch hook.
+// else the outermost repeating NVTX range, else those of dprof's own PyTorch hook, else the
+// stretches that end with torch.profiler's optimizer steps.
 #pragma once
 
 #include <string>
@@ -34,7 +35,7 @@ class StepRanges {
 
  private:
   /// Best first.
-  enum class Tier : std::uint8_t { kWanted, kProfilerStep, kNvtx, kHook };
+  enum class Tier : std::uint8_t { kWanted, kProfilerStep, kNvtx, kHook, kOptimizer };
 
   struct Instance {
     LocalInterval interval;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/reduce/period.h"
 #include "analysis/reduce/step_ranges.h"
 #include "trace/errors.h"
 #include "trace/median.h"
@@ -25,6 +26,26 @@ bool steps_are_numbered(const Job& job) {
                            std::ranges::adjacent_find(all, std::greater_equal(),
                                                       &HostIteration::number) == all.end());
   });
+}
+
+/// A profiler that starts later on one rank counts from there, and then that rank's operations
+/// have their partners in steps of other numbers.
+bool numbers_agree(const Job& job) {
+  const auto number_of = [&](EntryRef member) {
+    const HostIteration* iteration = job.ranks[member.rank].iteration_at(job.entry(member).time);
+    return iteration != nullptr ? iteration->number : kUnknown;
+  };
+  std::vector<std::int64_t> agreement(job.ranks.size());
+  for (const JointOperation& operation : job.operations) {
+    const std::span<const EntryRef> members = job.members_of(operation);
+    const std::int64_t first = operation.guessed ? number_of(members.front()) : kUnknown;
+    for (std::size_t other = 1; first != kUnknown && other < members.size(); ++other) {
+      if (const std::int64_t number = number_of(members[other]); number != kUnknown) {
+        agreement[members[other].rank] += number == first ? 1 : -1;
+      }
+    }
+  }
+  return std::ranges::min(agreement) >= 0;
 }
 
 template <class Visit>
@@ -157,6 +178,13 @@ std::vector<Label> label_summaries(const Job& job, bool numbered,
   return kept_labels;
 }
 
+void clear_iterations(RankSummary& rank) {
+  rank.iterations.clear();
+  for (RowSummary& row : rank.rows) {
+    row.windows.clear();
+  }
+}
+
 /// A rank that cuts the run into other pieces than most, as with its ranges lost, would put those
 /// between everybody's iterations. It is left with none.
 void drop_odd_iterations(Job& job, const std::string& usual_source) {
@@ -171,18 +199,33 @@ void drop_odd_iterations(Job& job, const std::string& usual_source) {
     const std::int64_t own = std::ssize(rank.iterations);
     if (rank.iteration_source != usual_source &&
         3 * std::min(own, usual) <= 2 * std::max(own, usual)) {
-      rank.iterations.clear();
-      for (RowSummary& row : rank.rows) {
-        row.windows.clear();
-      }
+      clear_iterations(rank);
     }
   }
+}
+
+/// What repeats may be a bucket or a micro-batch. That shows when the ranks disagree on how long it
+/// lasts, or when many repeats launch nothing but the operation that ended with the one before.
+bool are_steps(const Job& job) {
+  std::vector<Nanos> lengths;
+  std::size_t windows = 0;
+  std::size_t empty = 0;
+  for (const RankSummary& rank : job.ranks) {
+    if (const auto& own = rank.iterations; !own.empty()) {
+      lengths.push_back((own.back().interval.end - own.front().interval.start) / std::ssize(own));
+      windows += own.size();
+      empty += std::ranges::count(rank.rows.front().windows, 0,
+                                  [](const Window& window) { return window.interval.length(); });
+    }
+  }
+  const auto [shortest, longest] = std::ranges::minmax(lengths);
+  return 2 * longest <= 3 * shortest && 10 * empty <= windows;
 }
 
 }  // namespace
 
 Numbering number_iterations(const Run& run, Job& job) {
-  const bool numbered = steps_are_numbered(job);
+  const bool numbered = steps_are_numbered(job) && numbers_agree(job);
   const std::vector<std::vector<Label>> labels =
       numbered ? label_by_number(job) : label_by_operations(job);
   Numbering numbering{.kept = read_summaries(run, job)};
@@ -229,6 +272,14 @@ void describe_iteration_source(Job& job, const Options& options, Result& result)
     job.quality["ranks_with_other_iterations"] += with_source - ranks;
     if (2 * ranks > with_source) {
       drop_odd_iterations(job, source);
+    }
+    if (source == kByPeriod && !are_steps(job)) {
+      result.iteration_source.clear();
+      job.quality.erase("ranks_with_other_iterations");
+      for (RankSummary& rank : job.ranks) {
+        clear_iterations(rank);
+        rank.iteration_source.clear();
+      }
     }
   }
 }

@@ -106,15 +106,15 @@ std::vector<OperationSummary> summarise(const Job& job, const Selection& selecti
 
 /// Only the exchanges that make up a row's figures count, and only waits that the clocks can tell.
 std::vector<WaitEdge> sum_waits(const Job& job, const AwaitedRows& awaited,
-                                const Selection& selection, std::size_t rows) {
+                                const Selection& selection, const std::vector<Row>& rows) {
   std::vector<RankIndex> rank_of_row;
   for (RankIndex rank = 0; rank < job.ranks.size(); ++rank) {
     rank_of_row.insert(rank_of_row.end(), job.ranks[rank].rows.size(), rank);
   }
   std::vector<WaitEdge> edges;
-  std::vector<Nanos> by_awaited(rows);
+  std::vector<Nanos> by_awaited(rows.size());
   std::vector<RowIndex> touched;
-  for (RowIndex waiter = 0; waiter < rows; ++waiter) {
+  for (RowIndex waiter = 0; waiter < rows.size(); ++waiter) {
     const RankIndex index = rank_of_row[waiter];
     const RankSummary& rank = job.ranks[index];
     const Library library = rank.rows.front().from_mpi ? Library::kMpi : Library::kNccl;
@@ -138,7 +138,8 @@ std::vector<WaitEdge> sum_waits(const Job& job, const AwaitedRows& awaited,
     }
     std::ranges::sort(touched);
     for (const RowIndex other : touched) {
-      edges.push_back({waiter, other, std::exchange(by_awaited[other], 0)});
+      edges.push_back({waiter, other, rows[other].rank, rows[other].device,
+                       std::exchange(by_awaited[other], 0)});
     }
     touched.clear();
   }
@@ -150,7 +151,7 @@ std::vector<WaitEdge> sum_waits(const Job& job, const AwaitedRows& awaited,
 void add_operations(const Job& job, const AwaitedRows& awaited, const Selection& selection,
                     Result& result) {
   result.operations = summarise(job, selection);
-  result.waits = sum_waits(job, awaited, selection, result.rows.size());
+  result.waits = sum_waits(job, awaited, selection, result.rows);
 }
 
 void for_each_matched_operation(const Job& job, const Selection& selection,

@@ -70,11 +70,11 @@ void Selection::narrow(Result& result) const {
     return !iterations_.contains(iteration.index) || iteration.rows.empty();
   });
   for (WaitEdge& edge : result.waits) {
-    edge = {narrowed(edge.waiter), narrowed(edge.awaited), edge.wait_ns};
+    const RowIndex awaited = narrowed(edge.awaited.value_or(0));
+    edge.waiter = narrowed(edge.waiter);
+    edge.awaited = awaited == kNoIndex ? std::nullopt : std::optional(awaited);
   }
-  std::erase_if(result.waits, [](const WaitEdge& edge) {
-    return edge.waiter == kNoIndex || edge.awaited == kNoIndex;
-  });
+  std::erase_if(result.waits, [](const WaitEdge& edge) { return edge.waiter == kNoIndex; });
   std::erase_if(result.findings, [&](const Finding& finding) { return !concerns(finding); });
 }
 

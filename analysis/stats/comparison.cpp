@@ -102,7 +102,8 @@ Comparison compare_runs(const Run& before, const Run& after, Options options) {
     const bool hung = std::ranges::count(result.findings, "hang", &Finding::kind) > 0;
     const bool is_whole = std::ranges::all_of(result.rows, &Row::complete) &&
                           result.quality.missing_ranks.empty() && result.quality.lost_events == 0;
-    return ComparedRun{run.name, run.ranks().size(), result.iterations.size(), figures, hung,
+    return ComparedRun{run.name, run.ranks().size(),      result.iterations.size(),
+                       figures,  result.iteration_source, hung,
                        is_whole};
   };
   comparison.before = add_run(before, first, &Change::before);

@@ -38,6 +38,7 @@ struct ComparedRun {
   std::size_t ranks = 0;
   std::size_t iterations = 0;
   Figures figures;
+  std::string iteration_source;
   bool hung = false;
   bool is_whole = true;  ///< No rank is missing or cut off, and no event was lost.
 };

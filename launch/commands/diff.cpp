@@ -37,6 +37,14 @@ int run_diff(const Arguments& arguments) {
                  run.hung ? "ends in a hang" : "lacks ranks or events, or was cut off");
     }
   }
+  if (comparison.per_iteration &&
+      comparison.before.iteration_source != comparison.after.iteration_source) {
+    fmt::print(stderr,
+               "dprof: warning: A's iterations come from {} and B's from {}, so they may not be "
+               "alike; --iteration names one range for both\n",
+               printable(comparison.before.iteration_source),
+               printable(comparison.after.iteration_source));
+  }
   if (has_limit && comparison.after.hung) {
     return 1;
   }

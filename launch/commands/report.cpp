@@ -25,6 +25,9 @@ void save_text(const analysis::Result& result, const std::string& path) {
 int run_report(const Arguments& arguments, const Analyser& analyse) {
   const std::string format = output_format(arguments, {"json", "csv", "html"});
   const std::string path = arguments.text("output");
+  if (format == "csv" && arguments.has("what-if")) {
+    throw UsageError("CSV has no place for the answer to --what-if; use text, JSON or HTML");
+  }
   const analysis::Options options = analysis_options(arguments);
   const Run run = open_inputs(arguments.operands, arguments);
   if (format == "html") {

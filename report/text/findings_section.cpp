@@ -50,7 +50,7 @@ std::string findings_section(const Page& page) {
   const auto& findings = page.result.findings;
   std::string text;
   for (const analysis::WhatIfAnswer& answer : page.result.what_ifs) {
-    text += wrap(fmt::format("{}: {} {} ({})", printable(answer.question),
+    text += wrap(fmt::format("{}: {} {} ({} of the whole run)", printable(answer.question),
                              answer.gain_ns < 0 ? "costs" : "saves",
                              format_duration(std::abs(answer.gain_ns)),
                              percent_cell(std::abs(answer.gain_pct))),

@@ -21,19 +21,21 @@ std::string clocks_sentence(const std::vector<analysis::ClockSummary>& clocks) {
   std::set<std::string_view> methods;
   std::vector<Rank> unaligned;
   Nanos bound_ns = 0;
+  bool is_bounded = true;
   for (const analysis::ClockSummary& clock : clocks) {
     if (clock.method == clocksync::Method::kNone) {
       unaligned.insert(unaligned.end(), clock.ranks.begin(), clock.ranks.end());
     } else if (clock.method != clocksync::Method::kReference) {
       methods.insert(clocksync::to_string(clock.method));
       bound_ns = std::max(bound_ns, clock.bound_ns.value_or(0));
+      is_bounded = is_bounded && clock.bound_ns.has_value();
     }
   }
   std::string text = counted(clocks.size(), "clock");
   if (!methods.empty()) {
-    text += fmt::format(", aligned by {} to within {}",
+    text += fmt::format(", aligned by {} {}",
                         methods.size() == 1 ? *methods.begin() : "probes and collectives",
-                        format_duration(bound_ns));
+                        is_bounded ? "to within " + format_duration(bound_ns) : "with no bound");
   }
   std::sort(unaligned.begin(), unaligned.end());
   return unaligned.empty() ? text : text + ", unaligned for ranks " + format_ranks(unaligned);

@@ -204,6 +204,7 @@ analysis::Analysis write_overlay(const Run& run, analysis::Options options,
                                  const RecordFolder& folder) {
   OperationSpool spool(folder);
   options.on_operation = [&](const analysis::MatchedOperation& operation) { spool.add(operation); };
+  options.visits_all_iterations = true;  // They are drawn, and would look unmatched.
   analysis::Analysis analysis = analysis::analyse(run, options);
 
   std::vector<RowRecord> rows;

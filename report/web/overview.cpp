@@ -131,7 +131,9 @@ Json heat_json(const std::vector<const analysis::Iteration*>& shown, std::size_t
 Json awaited_json(const analysis::Result& result) {
   std::vector<std::pair<Nanos, analysis::RowIndex>> totals(result.rows.size());
   for (const analysis::WaitEdge& edge : result.waits) {
-    totals[edge.awaited] = {totals[edge.awaited].first + edge.wait_ns, edge.awaited};
+    if (const std::optional<analysis::RowIndex> row = edge.awaited) {
+      totals[*row] = {totals[*row].first + edge.wait_ns, *row};
+    }
   }
   std::erase_if(totals, [](const auto& total) { return total.first == 0; });
   std::ranges::sort(totals, std::greater());

@@ -111,6 +111,40 @@ TEST(Iterations, EqualBucketsAreToldApartByThePauseBetweenSteps) {
   EXPECT_THAT(durations(job.analyse()), ElementsAre(949, 1000, 1000, 1000, 1000, 1000));
 }
 
+TEST(Iterations, InAnImportEndWithTheOptimizersStep) {
+  TestJob job(1);
+  for (Nanos start = 0; start < 400; start += 100) {
+    job[0].kernel("gemm", start + 1, start + 100);
+    job[0].range("Optimizer.step#AdamW.step", start + 90, start + 100, RangeKind::kAnnotation);
+  }
+  const Result result = job.analyse();
+  EXPECT_EQ(result.iteration_source, "PyTorch's optimizer steps");
+  EXPECT_THAT(durations(result), ElementsAre(99, 100, 100, 100));
+}
+
+TEST(Iterations, AreNoneIfTheRanksDisagreeOnThePeriod) {
+  TestJob job(2);
+  for (Nanos start = 100; start <= 1200; start += 100) {
+    job[0].nccl(start, start + 40, {});
+    job[1].nccl(start, start + 40, {});
+    job[1].nccl(start + 50, start + 90, {});
+  }
+  const Result result = job.analyse({});
+  EXPECT_EQ(result.iteration_source, "");
+  EXPECT_TRUE(result.iterations.empty());
+}
+
+TEST(Iterations, JoinBySharedCollectivesWhereAnImportsStepNumbersContradictThem) {
+  TestJob job(2);
+  for (Nanos step = 1; step <= 4; ++step) {
+    for (int rank = 0; rank < 2; ++rank) {
+      job[rank].range("step " + std::to_string(step + rank), 100 * step, 100 * step + 100);
+      job[rank].nccl(100 * step + 50, 100 * step + 90, {});
+    }
+  }
+  EXPECT_THAT(row_counts(job.analyse()), ElementsAre(2, 2, 2, 2));
+}
+
 TEST(Iterations, RanksJoinByStepNumberElseBySharedCollectives) {
   for (const bool numbered : {true, false}) {
     TestJob job(2);
@@ -145,6 +179,7 @@ TEST(Iterations, FiltersApplyAfterMatchingAndNeverRenumber) {
                                        ++operations;
                                      }});
   EXPECT_EQ(operations, 2);
+  EXPECT_EQ(result.waits.at(0).awaited_rank, Rank{0});
   ASSERT_EQ(result.iterations.size(), 2);
   EXPECT_EQ(result.iterations[0].index, 2);
   EXPECT_EQ(result.rows.at(result.iterations[0].rows[0].row).rank, Rank{2});

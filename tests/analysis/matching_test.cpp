@@ -186,6 +186,27 @@ TEST(Matching, WindowsMayStartAtDifferentCollectives) {
   }
 }
 
+TEST(Matching, BufferedSendsKeepToTheirStepsUnderSkewAndDifferentWindows) {
+  for (const Nanos skew : {Nanos{0}, 5 * kMs, 300 * kMs, -300 * kMs}) {
+    TestJob job(2);
+    job[1].set_clock("other", skew);
+    for (int rank = 0; rank < 2; ++rank) {
+      for (Nanos step = 1 + rank; step <= 3 + rank; ++step) {
+        const Nanos start = (1000 + 40 * step) * kMs;
+        job[rank].range("step " + std::to_string(step), start, start + 40 * kMs);
+        for (Nanos sent = start + kMs; sent < start + 30 * kMs; sent += 8 * kMs) {
+          job[rank].nccl(
+              sent, sent + kMs,
+              {.function = rank == 0 ? Function::kSend : Function::kRecv, .peer = 1 - rank});
+        }
+      }
+    }
+    const analysis::Result result = job.analyse();
+    EXPECT_THAT(counts(result), testing::ElementsAre(8, 0, 8)) << skew;
+    EXPECT_EQ(result.iterations.size(), 4U) << skew;
+  }
+}
+
 TEST(Matching, AConflictNamesBothRanks) {
   for (const bool numbered : {true, false}) {
     const Result result = staggered_job(numbered, Function::kAllGather).analyse();

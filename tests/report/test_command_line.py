@@ -88,3 +88,8 @@ def test_no_output_replaces_an_input(tmp_path, command, option):
         assert output.read_bytes() == before
     for _ in range(2):
         dprof(command, segment.parent, option, segment.with_name("output"))
+
+
+def test_a_what_if_is_refused_where_its_answer_would_be_dropped():
+    refused = dprof("report", RUN, "--what-if", "comm=2x", "--format", "csv", status=2)
+    assert "--what-if" in refused.stderr
