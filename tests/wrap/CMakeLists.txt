@@ -9,6 +9,9 @@ add_library(nvtx_caller SHARED programs/nvtx_caller.cpp)
 add_library(foreign_mpi SHARED programs/foreign_mpi.cpp)
 add_library(serial_solver SHARED programs/serial_solver.cpp)
 add_executable(busy-ranges programs/busy_ranges.cpp)
+# These call MPI functions of their own, which Clang would inline past a preloaded library.
+target_compile_options(foreign_mpi PRIVATE -fsemantic-interposition)
+target_compile_options(serial_solver PRIVATE -fsemantic-interposition)
 target_link_libraries(nvtx_caller PRIVATE ${CMAKE_DL_LIBS})
 target_link_libraries(busy-ranges PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(nvtx_caller foreign_mpi serial_solver busy-ranges PROPERTIES
