@@ -54,10 +54,10 @@ struct RowIteration {
 
 enum class PathKind : std::uint8_t { kCompute, kTransfer, kMemory, kHost };
 
-/// Names its rank rather than a row, since the path can cross ranks that a filter left out.
 /// The name of a stretch that lies before a rank's trace or outside a capture.
 constexpr std::string_view kNotRecorded = "not recorded";
 
+/// Names its rank rather than a row, since the path can cross ranks that a filter left out.
 struct PathSegment {
   Rank rank;
   std::optional<DeviceIndex> device;

@@ -75,9 +75,9 @@ bool is_summary_segment(const fs::path& segment) {
 SizeLimit::SizeLimit(fs::path directory, std::optional<std::int64_t> max_bytes,
                      analysis::Options options)
     : directory_(std::move(directory)),
-      max_bytes_(max_bytes ? *max_bytes : size_of_run(directory_) + half_of_free_space(directory_)),
-      options_(std::move(options)),
       stored_bytes_(size_of_run(directory_)),
+      max_bytes_(max_bytes ? *max_bytes : stored_bytes_ + half_of_free_space(directory_)),
+      options_(std::move(options)),
       encoder_(new_process_id(), kUnknown),
       summaries_(directory_ / kSummaryFolder),
       follower_({directory_}, {.has_segment = std::bind_front(&SizeLimit::follows, this),

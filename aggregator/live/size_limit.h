@@ -36,10 +36,10 @@ class SizeLimit {
   void summarise_oldest(std::size_t count, Batch& into);
 
   std::filesystem::path directory_;
+  std::int64_t stored_bytes_;
   std::int64_t max_bytes_;
   analysis::Options options_;
   std::deque<std::filesystem::path> closed_;
-  std::int64_t stored_bytes_ = 0;
   std::int64_t growth_bytes_ = 0;  ///< The most that recently arrived between two calls.
   AlignedTime summarised_until_ = AlignedTime::min();
   /// A chunk that was sent again is stored twice, in segments that are close.

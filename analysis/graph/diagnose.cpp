@@ -25,7 +25,7 @@ void diagnose(const Job& job, std::vector<RankGraph> ranks, const Run& run, cons
 
   keep_to_detailed_periods(graph);
   for (int period = 0; period < std::ssize(paths); ++period) {
-    if (!std::ranges::binary_search(graph.detailed, period)) {
+    if (!graph.is_detailed(period)) {
       paths[period].clear();
     }
   }

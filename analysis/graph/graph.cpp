@@ -93,6 +93,10 @@ bool most_transfers_have_peers(const Graph& graph) {
 
 }  // namespace
 
+bool Graph::is_detailed(int period) const {
+  return std::ranges::binary_search(detailed, period);
+}
+
 Nanos Graph::length_ns() const {
   Nanos length = 0;
   for (const int period : detailed) {
@@ -126,6 +130,12 @@ void Graph::gather_transfers(const Job& job, const JointOperation& operation,
   }
 }
 
+void Graph::add_lateness(RankIndex rank, StepId step, Nanos late_ns) {
+  if (const int iteration = steps[step].iteration; iteration >= 0 && late_ns > 0) {
+    lateness_ns[rank][iteration] += static_cast<double>(late_ns);
+  }
+}
+
 std::vector<int> whole_iterations(const RankSummary& rank) {
   const RowSummary& row = rank.rows.front();
   const std::vector<LocalInterval>& captures = row.from_mpi ? rank.any_capture : rank.full_capture;
@@ -150,8 +160,7 @@ void keep_to_detailed_periods(Graph& graph) {
     return;
   }
   for (Step& step : graph.steps) {
-    step.iteration =
-        std::ranges::binary_search(graph.detailed, step.iteration) ? step.iteration : -1;
+    step.iteration = graph.is_detailed(step.iteration) ? step.iteration : -1;
   }
 }
 

@@ -52,6 +52,7 @@ struct Graph {
   std::int64_t dropped_edges = 0;
 
   std::size_t rank_count() const { return lanes.size(); }
+  bool is_detailed(int period) const;
   /// Of the detailed periods.
   Nanos length_ns() const;
   /// A detailed one of median length.
@@ -75,6 +76,8 @@ struct Graph {
   void gather_transfers(const Job& job, const JointOperation& operation,
                         std::vector<RankStep>& transfers) const;
   const std::string& name_of(const Step& step) const { return labels[step.label].name; }
+  /// Counts it in the step's iteration, if it has one. Being early counts as nothing.
+  void add_lateness(RankIndex rank, StepId step, Nanos late_ns);
 };
 
 /// The job's iterations that the rank captured in full. One that follows a missing one has taken in

@@ -151,7 +151,6 @@ class Connector {
     }
     const Seat& typical = seats_[(seats_.size() - 1) / 2];
     for (const Seat& seat : seats_) {
-      const int iteration = graph_.steps[seat.arrival].iteration;
       const std::optional<Nanos> bound = job_.uncertainty_ns(seat.member.rank, typical.member.rank);
       // Within the clocks' doubt, the peer's longer stay in the exchange still shows its wait.
       const Nanos by_clock = end(seat.arrival) - end(typical.arrival) - bound.value_or(0);
@@ -159,9 +158,9 @@ class Connector {
                                 ? end(typical.transfer) - end(typical.arrival) -
                                       (end(seat.transfer) - end(seat.arrival))
                                 : 0;
-      if (iteration >= 0 && bound) {
-        graph_.lateness_ns[seat.member.rank][iteration] +=
-            static_cast<double>(std::max<Nanos>({0, by_clock, *bound > 0 ? by_stay : 0}));
+      if (bound) {
+        graph_.add_lateness(seat.member.rank, seat.arrival,
+                            std::max<Nanos>(by_clock, *bound > 0 ? by_stay : 0));
       }
     }
   }
@@ -178,10 +177,7 @@ class Connector {
     for (const Seat& seat : seats_) {
       const Nanos waited = std::min(entered(seat), end(typical.transfer)) -
                            std::max(entered(typical), end(seat.arrival)) - doubt(seat, typical);
-      if (const int iteration = graph_.steps[seat.transfer].iteration;
-          iteration >= 0 && waited > 0) {
-        graph_.lateness_ns[seat.member.rank][iteration] += static_cast<double>(waited);
-      }
+      graph_.add_lateness(seat.member.rank, seat.transfer, waited);
     }
   }
 

@@ -13,7 +13,7 @@ Series blank_series(const Graph& graph, const RankSummary& rank) {
   const bool sole_period = rank.iteration_source.empty() && graph.periods.size() == 1;
   Series series(graph.periods.size(), sole_period && rank.gpu_not_collected.empty() ? 0 : NAN);
   for (const int iteration : whole_iterations(rank)) {
-    series[iteration] = std::ranges::binary_search(graph.detailed, iteration) ? 0 : NAN;
+    series[iteration] = graph.is_detailed(iteration) ? 0 : NAN;
   }
   return series;
 }

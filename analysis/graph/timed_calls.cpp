@@ -26,9 +26,7 @@ void connect_alike(const Job& job, std::vector<StepId>& calls, Graph& graph) {
     }
   }
   for (const auto& [call, waited] : longest_waits) {
-    if (const int iteration = graph.steps[call].iteration; iteration >= 0) {
-      graph.lateness_ns[graph.rank_of(call)][iteration] += static_cast<double>(waited);
-    }
+    graph.add_lateness(graph.rank_of(call), call, waited);
   }
 }
 

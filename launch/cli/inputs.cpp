@@ -70,6 +70,7 @@ bool is_part_of(const fs::path& file, const fs::path& input, const Run& run) {
                                  : std::ranges::count(run.processes, name, &Process::program) > 0;
 }
 
+/// An Nsight Systems export has the same extension as ours, so the mistake is an easy one.
 void refuse_to_replace(const std::vector<std::string>& inputs, const Run& run,
                        const Arguments& arguments) {
   for (const char* option : {"output", "save"}) {

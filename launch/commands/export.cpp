@@ -14,7 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// An Nsight Systems export has the same extension as ours, so the mistake is an easy one.
 /// The file appears whole or not at all.
 void export_database(const Run& run, const analysis::Options& options, const std::string& path) {
   std::error_code error;

@@ -84,7 +84,7 @@ bool is_run_file(const std::filesystem::path& file) {
 
 void remove_run(const std::filesystem::path& directory) {
   std::error_code ignored;
-  std::filesystem::remove(directory / kManifestName, ignored);
+  std::filesystem::remove(manifest_path(directory), ignored);
   for (const std::filesystem::path& segment : list_segments(directory)) {
     std::filesystem::remove(segment, ignored);
     if (segment != directory / segment.filename()) {

@@ -55,7 +55,6 @@ class Tracer {
   std::uint64_t launches_at_last_flush_ = 0;
   int silent_flushes_ = 0;
   bool recording_ = false;
-  bool stopped_ = false;
   bool losses_are_known_ = true;
 };
 
@@ -162,7 +161,6 @@ void Tracer::count_dropped() {
 
 /// Leaves CUPTI's activity settings alone, since they may now be another tool's.
 void Tracer::give_up(const char* reason) {
-  stopped_ = true;
   buffers_.abandon();
   trace_calls(false);
   shared()->gpu_since.store(0);
@@ -176,12 +174,12 @@ void Tracer::serve() {
     {
       const std::lock_guard lock(busy_);
       const bool full = seen == ring::Level::kFull;
-      if (!stopped_ && full != recording_) {
+      if (!buffers_.is_abandoned() && full != recording_) {
         if (const CUptiResult result = record_work(full); full && result != CUPTI_SUCCESS) {
           give_up(explain(result).c_str());
         }
       }
-      if (stopped_) {
+      if (buffers_.is_abandoned()) {
         return;
       }
       collect(0);
@@ -194,10 +192,9 @@ void Tracer::finish() {
   const std::unique_lock lock(busy_, kExitWait);
   if (!lock.owns_lock()) {
     dprof_count("gpu_losses_unknown", 1, "CUPTI did not finish its last flush");
-  } else if (!stopped_ && !buffers_.is_abandoned()) {
+  } else if (!buffers_.is_abandoned()) {
     buffers_.forget_names();
     collect(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-    stopped_ = true;
     buffers_.abandon();
   }
 }
