@@ -51,7 +51,8 @@ TEST(Loss, NeverMovesTheBlameToTheRankThatLostAStretch) {
       }
     }
   }
-  EXPECT_GT(lossy_runs, 40);
+  // In the other nine, none of the victim's events ends within the stretch.
+  EXPECT_EQ(lossy_runs, 51);
 }
 
 TEST(Sampling, PricesAFaultOverTheIterationsWithFullDetail) {
