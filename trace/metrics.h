@@ -52,6 +52,7 @@ struct Metric {
   std::string_view unit;
   bool cumulative;  ///< A counter, shown as a rate; otherwise a gauge.
   std::string_view title;
+  bool is_mean = false;  ///< A gauge whose reading is a mean over the time that led up to it.
 };
 
 inline constexpr std::array kMetrics{
@@ -70,11 +71,11 @@ inline constexpr std::array kMetrics{
     Metric{kLinkUp, "flag", false, "Link up"},
     Metric{kTxQueueBytes, "bytes", false, "Queued to send"},
     Metric{kTxLimitBytesPerS, "bytes/s", false, "Traffic shaper's limit"},
-    Metric{kGpuBusyPct, "%", false, "GPU busy"},
-    Metric{kSmActivePct, "%", false, "SMs active"},
-    Metric{kSmOccupancyPct, "%", false, "SM occupancy"},
-    Metric{kTensorActivePct, "%", false, "Tensor cores active"},
-    Metric{kMemoryActivePct, "%", false, "Memory active"},
+    Metric{kGpuBusyPct, "%", false, "GPU busy", true},
+    Metric{kSmActivePct, "%", false, "SMs active", true},
+    Metric{kSmOccupancyPct, "%", false, "SM occupancy", true},
+    Metric{kTensorActivePct, "%", false, "Tensor cores active", true},
+    Metric{kMemoryActivePct, "%", false, "Memory active", true},
     Metric{kSmClockMhz, "MHz", false, "SM clock"},
     Metric{kMemoryClockMhz, "MHz", false, "Memory clock"},
     Metric{kMemoryUsedBytes, "bytes", false, "Memory in use"},

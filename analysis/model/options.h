@@ -31,6 +31,10 @@ struct CollectiveView {
   std::optional<std::int64_t> bytes;
   std::optional<double> bus_bandwidth_gbps;
   std::span<const ParticipantView> participants;  ///< For a send, the sender comes first.
+  // These hold whichever ranks were chosen.
+  std::uint32_t calls = 0;
+  std::optional<Rank> sender;  ///< Null for a collective.
+  std::optional<Rank> receiver;
 };
 
 /// What a rule of the user's found.

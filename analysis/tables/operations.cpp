@@ -165,9 +165,19 @@ void for_each_collective(const Job& job, const Selection& selection,
     if (job.counts(collective) && collective.state != MatchState::kUnmatched &&
         !participants.empty()) {
       const Measured measured = measure(job, collective);
-      visit({measured.signature->communicator, measured.signature->function,
-             job.call(job.participants_of(collective).front()).sequence,
-             bytes_of(*measured.signature), measured.bus_bandwidth_gbps, participants});
+      const std::span<const CallRef> calls = job.participants_of(collective);
+      CollectiveView view{.communicator = measured.signature->communicator,
+                          .function = measured.signature->function,
+                          .sequence = job.call(calls.front()).sequence,
+                          .bytes = bytes_of(*measured.signature),
+                          .bus_bandwidth_gbps = measured.bus_bandwidth_gbps,
+                          .participants = participants,
+                          .calls = collective.participant_count};
+      if (job.signature(calls.front()).function == Function::kSend) {
+        view.sender = job.ranks[calls.front().rank].rank;
+        view.receiver = job.ranks[calls.back().rank].rank;
+      }
+      visit(view);
     }
   }
 }
