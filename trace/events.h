@@ -143,7 +143,12 @@ struct OpenRange {
   ThreadId thread = 0;
 };
 
-enum class Library : std::uint8_t { kNccl, kMpi };
+/// kNccl stands for all that communicates on a GPU: kernels of any library, and copy engines.
+enum class Library : std::uint8_t { kNccl, kMpi, kGloo };
+
+constexpr bool runs_on_host(Library library) {
+  return library != Library::kNccl;
+}
 
 enum class Function : std::uint8_t {
   kUnknown,
@@ -166,8 +171,9 @@ enum class Function : std::uint8_t {
 ///
 /// A collective is (communicator, function, sequence, replay) on every member. A send and its
 /// receive share (communicator, sender, receiver, tag, sequence, replay). An NCCL operation runs in
-/// the kernel with its (correlation, graph_node); one kernel can hold many. An MPI operation runs
-/// until its Completion.
+/// the kernel with its (correlation, graph_node); one kernel can hold many. Without a correlation,
+/// it may run in the copies that its thread issues next. An operation of MPI or Gloo runs until its
+/// Completion.
 struct Operation {
   LocalTime time;
   std::uint64_t id = 0;  ///< Unique within the process, and not 0.
@@ -192,6 +198,7 @@ struct Operation {
   Function function = Function::kUnknown;
   Library library = Library::kNccl;
   bool uneven = false;  ///< Members may rightly pass different sizes, as in MPI_Alltoallv.
+  StringId split;       ///< Of an uneven all-to-all: the bytes for each member, as in "64 0 128".
 };
 
 /// A call of MPI, recorded when it returned.
@@ -203,8 +210,8 @@ struct MpiCall {
   Correlation id = 0;  ///< Counted apart from CUDA's correlations.
 };
 
-/// An MPI operation was seen to be complete. Fields that are not kUnknown replace the operation's:
-/// a receive learns its sender, tag, size and sequence only now.
+/// A host's operation was seen to be complete. Fields that are not kUnknown replace the
+/// operation's: a receive learns its sender, tag, size and sequence only now.
 struct Completion {
   LocalTime time;
   std::uint64_t operation = 0;

@@ -41,31 +41,6 @@ std::string without_brackets(std::string_view name) {
 
 }  // namespace
 
-bool is_communication_kernel(std::string_view name) {
-  static constexpr std::array kLibraries = {"nccl"sv, "rccl"sv, "msccl"sv};
-  static constexpr std::array kCustom = {"cross_device_reduce"sv, "deep_ep::"sv,
-                                         "dpsk::ep::"sv,          "allreduce_fusion"sv,
-                                         "multimem_all_reduce"sv, "one_shot_all_reduce"sv,
-                                         "two_shot_all_reduce"sv};
-
-  std::string plain;
-  if (name.starts_with("_Z")) {
-    plain = demangle(name);
-    name = plain;
-  }
-  if (name.starts_with("_Z")) {
-    // A mangled name that was cut short: the function's name follows its length.
-    name.remove_prefix(std::min(name.size(), name.find_first_not_of("_ZNL0123456789")));
-  }
-  if (name.starts_with("void ")) {
-    name.remove_prefix("void "sv.size());
-  }
-  return std::any_of(kLibraries.begin(), kLibraries.end(),
-                     [&](std::string_view prefix) { return name.starts_with(prefix); }) ||
-         std::any_of(kCustom.begin(), kCustom.end(),
-                     [&](std::string_view part) { return has_part(name, part); });
-}
-
 CudaCallKind cuda_call_kind(std::string_view name) {
   using enum CudaCallKind;
   // The first prefix that fits decides.
@@ -162,7 +137,7 @@ std::string_view to_string(Function function) {
 }
 
 std::string_view to_string(Library library) {
-  return spelling(library, std::array{"nccl"sv, "mpi"sv});
+  return spelling(library, std::array{"nccl"sv, "mpi"sv, "gloo"sv});
 }
 
 std::string_view to_string(MemoryOpKind kind) {

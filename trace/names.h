@@ -1,5 +1,5 @@
-// The one place that knows what names mean: which kernels communicate, what a CUDA call does, and
-// how the model's enumerators are spelled for users.
+// The one place that knows what names mean: what a CUDA call does, and how the model's
+// enumerators are spelled for users. Kernels that communicate are in `communication_kernels.h`.
 #pragma once
 
 #include <string>
@@ -10,8 +10,8 @@
 
 namespace dprof {
 
-/// NCCL's, RCCL's, MSCCL's and the known custom kernels, mangled or not.
-bool is_communication_kernel(std::string_view name);
+/// How the names of the ranges begin in which PyTorch's Gloo backend communicates.
+constexpr std::string_view kGlooPrefix = "gloo:";
 
 /// For runtime, driver and HIP calls, with or without a suffix such as `_v2` or `_ptsz`.
 CudaCallKind cuda_call_kind(std::string_view name);

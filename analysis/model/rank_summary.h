@@ -20,9 +20,6 @@ constexpr Nanos kStallNs = 50 * kMicrosecond;
 /// For any 32-bit index that refers to nothing.
 constexpr std::uint32_t kNoIndex = std::numeric_limits<std::uint32_t>::max();
 
-/// How the names of the ranges begin in which PyTorch's Gloo backend communicates.
-constexpr std::string_view kGlooPrefix = "gloo:";
-
 /// Index into RankSummary::spans.
 using SpanIndex = std::uint32_t;
 

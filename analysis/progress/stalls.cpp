@@ -63,7 +63,7 @@ class Headway {
 
   std::map<Key, std::int64_t> counts_;
   std::map<CommunicatorId, std::int64_t> ordinals_;
-  std::array<LocalTime, 2> last_entered_{};
+  std::array<LocalTime, 3> last_entered_{};
 };
 
 bool is_blocked_in_mpi(const LastSeen& seen) {

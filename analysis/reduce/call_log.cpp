@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trace/names.h"
+#include "trace/communication_kernels.h"
 
 namespace dprof::analysis {
 
@@ -51,7 +51,7 @@ std::int32_t CallLog::position_in(CommunicatorId communicator, DeviceIndex devic
 SpanIndex CallLog::add(const Kernel& kernel, const StringTable& strings) {
   const auto [function, is_new] = kernel_functions_.try_emplace(kernel.name);
   if (is_new) {
-    function->second = function_named(strings[kernel.name]);
+    function->second = function_of_kernel(strings[kernel.name]);
   }
   const auto index = static_cast<SpanIndex>(summary_.spans.size());
   summary_.spans.push_back(

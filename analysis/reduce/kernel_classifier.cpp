@@ -4,8 +4,8 @@
 
 #include <array>
 
+#include "trace/communication_kernels.h"
 #include "trace/errors.h"
-#include "trace/names.h"
 #include "trace/units.h"
 
 namespace dprof::analysis {

@@ -5,6 +5,8 @@
 #include <cctype>
 #include <utility>
 
+#include "trace/names.h"
+
 namespace dprof::analysis {
 namespace {
 

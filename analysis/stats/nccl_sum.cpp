@@ -1,6 +1,7 @@
 // The time of communication kernels on the GPU, waiting included, by the function that they ran.
 #include "analysis/reduce/kernel_classifier.h"
 #include "analysis/stats/reports.h"
+#include "trace/communication_kernels.h"
 #include "trace/names.h"
 
 namespace dprof::analysis::stats {
@@ -63,9 +64,8 @@ void add_communication(const Selection& selection, const Process& process,
       }
       const auto found = contents.find({kernel.correlation, kernel.graph_node});
       const auto [function, bytes] =
-          found != contents.end()
-              ? found->second
-              : KernelContent{function_named(short_kernel_name(batch.strings[kernel.name]))};
+          found != contents.end() ? found->second
+                                  : KernelContent{function_of_kernel(batch.strings[kernel.name])};
       FunctionTimes& group = groups[std::string(function ? to_string(*function) : "Group")];
       group.durations.add(kernel.end - kernel.start);
       group.bytes += bytes;

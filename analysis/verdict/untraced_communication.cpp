@@ -5,6 +5,7 @@
 
 #include "analysis/model/wording.h"
 #include "analysis/verdict/checks.h"
+#include "trace/names.h"
 #include "trace/units.h"
 
 namespace dprof::analysis::verdict {

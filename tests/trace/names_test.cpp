@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "trace/communication_kernels.h"
+
 namespace dprof {
 namespace {
 
@@ -16,6 +18,26 @@ TEST(Names, TellsCommunicationKernelsFromCompute) {
   for (const char* name : {"gridSyncKernel", "void at::reduce_kernel<512>(ncclLike)", ""}) {
     EXPECT_FALSE(is_communication_kernel(name)) << name;
   }
+}
+
+TEST(Names, KnowsWhatOtherLibrariesKernelsDo) {
+  using enum Function;
+  const std::pair<const char*, Function> kernels[] = {
+      {"void deep_ep::internode_ll::combine<false, 7168, 9>(void*)", kAllToAll},
+      {"void barrier_on_stream_kernel_threadgroup<(threadgroup_t)1>(int)", kBarrier},
+      {"void c10d::symmetric_memory::barrier_kernel(unsigned int**, int)", kBarrier},
+      {"void (anonymous namespace)::two_shot_all_reduce_kernel_inplace<float, 16, 8>()",
+       kAllReduce},
+      {"void tensorrt_llm::kernels::oneShotAllReduceKernel<half, 8>(P)", kAllReduce},
+      {"void userbuffers_fp16_sum_inplace_gpu_rr_rs_oop<8>(int)", kReduceScatter},
+      {"kuserbuffers_pushrecv(int, int)", kRecv},
+      {"void mori::moe::EpDispatchIntraNodeKernel<half>(A)", kAllToAll}};
+  for (const auto& [name, function] : kernels) {
+    EXPECT_TRUE(is_communication_kernel(name)) << name;
+    EXPECT_EQ(function_of_kernel(name), function) << name;
+  }
+  EXPECT_FALSE(is_communication_kernel("void deep_ep::elastic::dispatch_copy_epilogue_impl<8>()"));
+  EXPECT_FALSE(is_communication_kernel("void deep_ep::layout::get_dispatch_layout<256>(long*)"));
 }
 
 TEST(Names, ReadsFunctionsInAnySpelling) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "trace/chunk.h"
+#include "trace/communication_kernels.h"
 #include "trace/names.h"
 
 namespace dprof::import {
@@ -65,7 +66,7 @@ void ProcessWriter::add(Kernel kernel, const Name& name, std::optional<Operation
     push(batch_.kernels, kernel);
   } else if (is_representable(kernel.start) && is_representable(kernel.end)) {
     const std::string& text = facts_.strings[facts_.strings.intern(batch_.strings[name.id])];
-    held_kernels_.push_back({kernel, function_named(short_kernel_name(text)), described});
+    held_kernels_.push_back({kernel, function_of_kernel(text), described});
   } else {
     count_untimed();
   }

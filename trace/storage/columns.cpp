@@ -19,7 +19,7 @@ template <> constexpr MemoryKind highest_of() { return MemoryKind::kManaged; }
 template <> constexpr CudaCallKind highest_of() { return CudaCallKind::kDeviceSync; }
 template <> constexpr SyncKind highest_of() { return SyncKind::kDeviceSync; }
 template <> constexpr RangeKind highest_of() { return RangeKind::kOsCall; }
-template <> constexpr Library highest_of() { return Library::kMpi; }
+template <> constexpr Library highest_of() { return Library::kGloo; }
 template <> constexpr Function highest_of() { return Function::kSendRecv; }
 template <> constexpr ThreadActivity highest_of() { return ThreadActivity::kStopped; }
 template <> constexpr ProcessRole highest_of() { return ProcessRole::kAggregator; }
@@ -97,7 +97,7 @@ std::vector<TableLayout> make_layouts() {
           &Operation::sequence, &Operation::ordinal, &Operation::bytes, &Operation::correlation,
           &Operation::graph_node, &Operation::thread, &Operation::datatype, &Operation::algorithm,
           &Operation::protocol, &Operation::replay, &Operation::peer, &Operation::tag,
-          &Operation::function, &Operation::library, &Operation::uneven),
+          &Operation::function, &Operation::library, &Operation::uneven, &Operation::split),
       layout_of<&Batch::mpi_calls>(Table::kMpiCalls, &MpiCall::start, &MpiCall::end, &MpiCall::name,
                                    &MpiCall::thread, &MpiCall::id),
       layout_of<&Batch::completions>(Table::kCompletions, &Completion::time, &Completion::operation,
