@@ -98,6 +98,9 @@ std::vector<int> numbers_in(const Run& whole) {
 
 Run one_attempt(const std::shared_ptr<const Run>& whole, int attempt) {
   Run run{whole->name, {}, whole->quality, whole->warnings, attempt, whole};
+  run.settings = whole->settings;
+  run.unread_events = whole->unread_events;
+  run.histories = whole->histories;
   auto by_clock = starts_by_clock(*whole);
   auto by_rank = find_starts(*whole, [](const Process& process) { return *process.rank; });
   for (const Process& process : whole->processes) {

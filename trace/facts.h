@@ -148,8 +148,9 @@ struct ClockProbe {
   Nanos peer_replied_ns = 0;
 };
 
-/// One rank's figures for one iteration, kept when the iteration's events are evicted. A figure
-/// that was not measured is kUnknown.
+/// One rank's figures for one iteration, which outlive the iteration's events. A figure that was
+/// not measured is kUnknown. In a history's rows, one with no rank describes the iteration as a
+/// whole.
 struct IterationSummary {
   LocalTime start;  ///< On the rank's clock.
   LocalTime end;
@@ -163,6 +164,16 @@ struct IterationSummary {
   Nanos transfer_ns = kUnknown;
   Nanos wait_ns = kUnknown;
   Nanos mpi_ns = kUnknown;
+
+  // Only in a history's rows. Earlier releases stored the rest as facts.
+  std::int32_t iteration = kUnknown;
+  Nanos hidden_transfer_ns = 0;  ///< The part that compute overlaps.
+  Nanos hidden_wait_ns = 0;
+  Nanos bubble_ns = 0;
+  Nanos host_lead_ns = 0;  ///< From the end of the host's iteration to `end`.
+  /// From its first call to the end of the host's iteration, if it was found by its calls.
+  Nanos calling_ns = kUnknown;
+  bool is_partial = false;
 };
 
 }  // namespace dprof

@@ -2,6 +2,7 @@
 // their chunks until they are read, so a run may be far larger than memory.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <optional>
@@ -59,6 +60,16 @@ struct Process {
   std::optional<LocalInterval> extent() const;
 };
 
+/// What an aggregator worked out while the job ran. `history_files.h` has the files, and
+/// `analysis/history/` gives them their meaning.
+struct StoredHistory {
+  std::string index;
+  std::filesystem::path rows;
+};
+
+/// A job's options by name, as typed.
+using Settings = std::map<std::string, std::string>;
+
 struct Run {
   std::string name;
   /// By rank, with kRank processes before helpers, then those without a rank.
@@ -70,6 +81,9 @@ struct Run {
   /// A job that was restarted is opened one attempt at a time; see `attempts.h`.
   int attempt = 0;
   std::shared_ptr<const Run> all_attempts;  ///< Null unless there are several.
+  Settings settings{};  ///< Those that it was recorded with, and that its analysis needs too.
+  std::int64_t unread_events = 0;          ///< See RunPart.
+  std::vector<StoredHistory> histories{};  ///< Of all attempts, and of each shard.
 
   std::size_t event_count() const;
   /// The ranks that have a process, ascending.

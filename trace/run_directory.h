@@ -24,6 +24,7 @@ struct Manifest {
   /// wrote here. By these the wrapper of a later attempt finds the run.
   std::string launcher{};
   std::string worker{};
+  Settings settings{};  ///< Of a job's, only "iteration" and "hang-timeout" are stored.
 };
 
 /// Creates the directory if need be, and writes the manifest atomically. Throws InputError.
@@ -32,9 +33,10 @@ void write_manifest(const std::filesystem::path& directory, const Manifest& mani
 Manifest read_manifest(const std::filesystem::path& directory);
 /// Whether the directory has a manifest or a segment file.
 bool is_run_directory(const std::filesystem::path& directory);
-/// Whether it has the name of a manifest or a segment.
+/// Whether it has the name of a manifest, a segment or a file of a history.
 bool is_run_file(const std::filesystem::path& file);
-/// Removes a run's manifest and segments, and the folders that this leaves empty inside it.
+/// Removes a run's manifest, segments and history, and the folders that this leaves empty inside
+/// it.
 void remove_run(const std::filesystem::path& directory);
 
 /// Appends chunks to new segment files in a directory. Not thread-safe.
@@ -59,6 +61,8 @@ class SegmentWriter {
   std::unique_ptr<State> state_;
 };
 
+bool is_event_segment(const std::filesystem::path& segment);
+
 /// The segment files in and below a run directory, in the order written by each writer.
 std::vector<std::filesystem::path> list_segments(const std::filesystem::path& directory);
 
@@ -67,21 +71,26 @@ std::uint64_t for_each_chunk(
     const std::filesystem::path& segment,
     const std::function<void(const ChunkHeader&, std::string_view)>& visit);
 
-/// Opens one or more directories that hold parts of one job. They may still be growing. Damage and
-/// gaps are counted in the run's `quality`. Of a job that was restarted, it gives the last attempt.
-/// Throws InputError if nothing can be read.
-Run open_run_directories(const std::vector<std::filesystem::path>& directories);
-
-/// Which part of a run to follow. Loss is counted only when all of it is.
+/// Which part of a run to read. Loss is counted only if the rest is accounted for.
 struct RunPart {
-  std::function<bool(const std::filesystem::path&)> has_segment{};  ///< Null for all segments.
+  std::function<bool(const std::filesystem::path&)>
+      has_segment{};  ///< Null for all. It is asked about the history's folder too.
   /// Older ones are forgotten, so that memory stays bounded however long the job runs.
   std::size_t newest_blocks = SIZE_MAX;  ///< Shared out among the processes.
   std::size_t newest_probes = SIZE_MAX;  ///< For each process.
   /// Of those that precede every followed event on their clock. For each process.
   std::size_t leading_probes = SIZE_MAX;
   std::optional<int> attempt{};  ///< Null for the last.
+  /// Those in the segments that `has_segment` refuses, if that is known.
+  std::optional<std::int64_t> unread_events{};
+  /// Keeps the oldest segments open, so that their events can be read even once they are evicted.
+  bool outlasts_eviction = false;
 };
+
+/// Opens one or more directories that hold parts of one job. They may still be growing. Damage and
+/// gaps are counted in the run's `quality`. Of a job that was restarted, it gives the last attempt.
+/// Throws InputError if nothing can be read.
+Run open_run_directories(const std::vector<std::filesystem::path>& directories, RunPart part = {});
 
 /// Follows growing directories, reading each chunk's header only once. Not thread-safe.
 class RunFollower {

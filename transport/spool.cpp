@@ -18,7 +18,7 @@ constexpr std::uint64_t kFactsAllowanceBytes = 1 << 20;
 }  // namespace
 
 Spool::Spool(const std::filesystem::path& folder, const Job& job, std::uint64_t limit_bytes)
-    : manifest_{.name = job.name, .job_id = job.id},
+    : manifest_{.name = job.name, .job_id = job.id, .settings = job.settings},
       own_directory_(folder / fmt::format("{}.{:.8}.spool", safe_file_name(job.name), job.id)),
       limit_bytes_(limit_bytes) {}
 

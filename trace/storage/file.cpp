@@ -6,6 +6,8 @@
 
 #include <cerrno>
 
+#include "trace/chunk.h"
+
 namespace dprof::storage {
 
 File::File(const std::filesystem::path& path, int flags)
@@ -53,6 +55,20 @@ int File::write(std::uint64_t offset, std::string_view bytes) const {
     }
   }
   return 0;
+}
+
+std::error_code replace_file(const std::filesystem::path& path, std::string_view bytes) {
+  const auto draft = path.parent_path() / (".draft-" + std::to_string(new_process_id().value));
+  const File file(draft, O_WRONLY | O_CREAT | O_EXCL);
+  std::error_code error(file.is_open() ? file.write(0, bytes) : errno, std::generic_category());
+  if (!error) {
+    std::filesystem::rename(draft, path, error);
+  }
+  if (error) {
+    std::error_code ignored;
+    std::filesystem::remove(draft, ignored);
+  }
+  return error;
 }
 
 }  // namespace dprof::storage

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 namespace dprof::storage {
 
@@ -28,5 +29,8 @@ class File {
  private:
   int descriptor_;
 };
+
+/// Writes a file so that a reader finds either all of it, or all of the one that it replaces.
+std::error_code replace_file(const std::filesystem::path& path, std::string_view bytes);
 
 }  // namespace dprof::storage

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "trace/errors.h"
+#include "trace/history_files.h"
 #include "trace/run_directory.h"
 #include "trace/storage/segment.h"
 
@@ -16,7 +17,8 @@ namespace {
 
 constexpr const char* kManifestName = "manifest.json";
 
-constexpr std::size_t kMaxManifestBytes = 4096;
+constexpr std::size_t kMaxManifestBytes = 64 << 10;
+constexpr std::size_t kMaxSettingBytes = 4096;
 constexpr std::size_t kMaxRunNameBytes = 255;
 
 std::filesystem::path manifest_path(const std::filesystem::path& directory) {
@@ -53,8 +55,9 @@ std::optional<Manifest> storage::find_manifest(const std::filesystem::path& dire
   if (!is_known_version(json->at("version"))) {
     return Manifest{.format_version = kUnknown};
   }
-  return Manifest{json->at("version"), json->at("name"), json->at("job_id"),
-                  json->value("launcher", ""), json->value("worker", "")};
+  return Manifest{json->at("version"),       json->at("name"),
+                  json->at("job_id"),        json->value("launcher", ""),
+                  json->value("worker", ""), json->value("settings", Settings{})};
 } catch (const nlohmann::json::exception&) {
   return std::nullopt;
 }
@@ -68,22 +71,18 @@ void write_manifest(const std::filesystem::path& directory, const Manifest& mani
     json["launcher"] = manifest.launcher;
     json["worker"] = manifest.worker;
   }
+  for (const auto& [name, value] : manifest.settings) {
+    if ((name == "iteration" || name == "hang-timeout") && value.size() <= kMaxSettingBytes) {
+      json["settings"][name] = value;
+    }
+  }
   const std::string text =
       json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
-  const auto draft = directory / fmt::format(".manifest-{:016x}", new_process_id().value);
 
   std::error_code error;
   std::filesystem::create_directories(directory, error);
-  if (!error) {
-    const storage::File file(draft, O_WRONLY | O_CREAT | O_EXCL);
-    error.assign(file.is_open() ? file.write(0, text) : errno, std::generic_category());
-  }
-  if (!error) {
-    std::filesystem::rename(draft, manifest_path(directory), error);
-  }
+  error = error ? error : storage::replace_file(manifest_path(directory), text);
   if (error) {
-    std::error_code ignored;
-    std::filesystem::remove(draft, ignored);
     throw InputError(fmt::format("cannot write to {}: {}; choose another folder with -o",
                                  directory.string(), error.message()));
   }
@@ -106,12 +105,17 @@ Manifest read_manifest(const std::filesystem::path& directory) {
 }
 
 bool is_run_file(const std::filesystem::path& file) {
-  return file.filename() == kManifestName || file.extension() == storage::kSegmentExtension;
+  return file.filename() == kManifestName || file.extension() == storage::kSegmentExtension ||
+         is_history_file(file);
 }
 
 void remove_run(const std::filesystem::path& directory) {
   std::error_code ignored;
   std::filesystem::remove(manifest_path(directory), ignored);
+  for (const std::filesystem::path& file : list_history_files(directory)) {
+    std::filesystem::remove(file, ignored);
+    std::filesystem::remove(file.parent_path(), ignored);
+  }
   for (const std::filesystem::path& segment : list_segments(directory)) {
     std::filesystem::remove(segment, ignored);
     if (segment != directory / segment.filename()) {

@@ -8,6 +8,7 @@
 
 #include "trace/attempts.h"
 #include "trace/errors.h"
+#include "trace/history_files.h"
 #include "trace/quality.h"
 #include "trace/run_directory.h"
 #include "trace/storage/assemble.h"
@@ -23,27 +24,40 @@ namespace fs = std::filesystem;
 /// its event chunks are checked when they are read.
 constexpr std::uintmax_t kCheckedRunBytes = std::uintmax_t{128} << 20;
 
-using SharedPath = std::shared_ptr<const fs::path>;
+/// The size limit evicts a sixteenth at a time, so this covers far longer than a report takes.
+constexpr std::size_t kMostHeldOpen = 64;
+
+struct SegmentFile {
+  fs::path path;
+  bool is_excerpt = false;
+  std::unique_ptr<storage::File> held;  ///< See RunPart::outlasts_eviction.
+};
+using SharedSegment = std::shared_ptr<const SegmentFile>;
 
 class StoredBlock : public EventBlock {
  public:
-  StoredBlock(const ChunkHeader& header, SharedPath segment, std::uint64_t offset)
+  StoredBlock(const ChunkHeader& header, SharedSegment segment, std::uint64_t offset)
       : EventBlock(header.first, header.last, header.events),
         segment_(std::move(segment)),
         offset_(offset),
         bytes_(header.chunk_bytes()) {}
 
-  // The file is opened for each read, since a run can have more segments than we have descriptors.
+  // Most files are opened for each read, since a run can have more segments than we have
+  // descriptors.
   bool read(Batch& into, TableSet tables) const override {
     std::string chunk;
-    storage::File(*segment_, O_RDONLY).read(offset_, bytes_, chunk);
+    if (segment_->held) {
+      segment_->held->read(offset_, bytes_, chunk);
+    } else {
+      storage::File(segment_->path, O_RDONLY).read(offset_, bytes_, chunk);
+    }
     return decode_chunk(chunk, into, tables);
   }
 
-  const SharedPath& segment() const { return segment_; }
+  const SharedSegment& segment() const { return segment_; }
 
  private:
-  SharedPath segment_;
+  SharedSegment segment_;
   std::uint64_t offset_;
   std::size_t bytes_;
 };
@@ -87,20 +101,22 @@ struct FollowedProcess {
 };
 
 struct FollowedSegment {
-  SharedPath path;
+  SharedSegment file;
   storage::ScanPosition position;
   std::string error;
 };
 
-/// Facts come before events, so that while a job runs no fact tells of events not yet seen.
+/// Facts come before events, so that while a job runs no fact tells of events not yet seen. The
+/// count of evicted events comes last: it is written before they go, so none can pass for lost.
 std::vector<fs::path> segments_in_reading_order(const std::vector<fs::path>& directories) {
   std::vector<fs::path> all;
   for (const fs::path& directory : directories) {
     const auto segments = list_segments(directory);
     all.insert(all.end(), segments.begin(), segments.end());
   }
-  std::stable_partition(all.begin(), all.end(), [](const fs::path& segment) {
-    return !segment.filename().string().starts_with("events");
+  std::ranges::stable_sort(all, {}, [](const fs::path& segment) {
+    return std::tuple(is_eviction_record(segment), is_history_file(segment),
+                      is_event_segment(segment));
   });
   return all;
 }
@@ -126,6 +142,7 @@ void read_manifests(const std::vector<fs::path>& directories, Run& run) {
     }
     const Manifest manifest = read_manifest(directory);
     run.name = run.name.empty() ? manifest.name : run.name;
+    run.settings.insert(manifest.settings.begin(), manifest.settings.end());
     if (first_job && first_job->second != manifest.job_id) {
       throw InputError(fmt::format(
           "{} and {} hold different jobs; give one at a time, or compare them with dprof diff",
@@ -146,16 +163,27 @@ struct RunFollower::State {
   std::map<fs::path, FollowedSegment> segments;
   std::map<ProcessId, FollowedProcess> processes;
   std::uint64_t undecodable_bytes = 0;
+  std::size_t held_open = 0;
 
-  void catch_up() {
+  /// False if a segment was evicted after it was listed. Its excerpts and its count may then be in
+  /// files that were not.
+  bool scan_all() {
     auto listed = segments_in_reading_order(directories);
     if (part.has_segment) {
       std::erase_if(listed, std::not_fn(part.has_segment));
     }
     forget_all_but(listed);
     const bool check_events = total_bytes(listed) <= kCheckedRunBytes;
+    bool found_all = true;
     for (const fs::path& path : listed) {
-      scan(path, check_events);
+      found_all = scan(path, check_events) && found_all;
+    }
+    return found_all;
+  }
+
+  void catch_up() {
+    if (!scan_all()) {
+      scan_all();
     }
     for (auto& [id, process] : processes) {
       for (const auto& [sequence, chunk] : process.new_facts) {
@@ -200,9 +228,9 @@ struct RunFollower::State {
 
   void forget_all_but(const std::vector<fs::path>& listed) {
     const std::set<fs::path> present(listed.begin(), listed.end());
-    std::set<SharedPath> gone;
+    std::set<SharedSegment> gone;
     std::erase_if(segments, [&](const auto& entry) {
-      return !present.contains(entry.first) && gone.insert(entry.second.path).second;
+      return !present.contains(entry.first) && gone.insert(entry.second.file).second;
     });
     if (gone.empty()) {
       return;
@@ -213,14 +241,19 @@ struct RunFollower::State {
     }
   }
 
-  void scan(const fs::path& path, bool check_events) {
+  /// False if it is gone.
+  bool scan(const fs::path& path, bool check_events) {
     FollowedSegment& segment = segments[path];
-    if (!segment.path) {
-      segment.path = std::make_shared<const fs::path>(path);
+    auto opened = std::make_unique<storage::File>(path, O_RDONLY);
+    const storage::File& file = *opened;
+    const bool is_gone = !file.is_open() && errno == ENOENT;
+    segment.error = file.is_open() || is_gone ? "" : std::strerror(errno);
+    if (!segment.file) {
+      const bool holds = part.outlasts_eviction && file.is_open() && is_event_segment(path) &&
+                         held_open++ < kMostHeldOpen;
+      segment.file = std::make_shared<const SegmentFile>(
+          SegmentFile{path, is_history_file(path), holds ? std::move(opened) : nullptr});
     }
-    const storage::File file(path, O_RDONLY);
-    // A segment may be evicted between listing and opening.
-    segment.error = file.is_open() || errno == ENOENT ? "" : std::strerror(errno);
     storage::scan_segment(
         file, segment.position, check_events,
         [&](const ChunkHeader& header, std::uint64_t offset, std::string_view bytes) {
@@ -229,13 +262,35 @@ struct RunFollower::State {
           process.rank = header.rank;
           process.events_produced =
               std::max(process.events_produced, header.events_before + header.events);
-          if (header.kind == ChunkKind::kEvents && !process.blocks.contains(header.sequence)) {
+          // The segment that an excerpt was copied from is about to go.
+          if (header.kind == ChunkKind::kEvents &&
+              (segment.file->is_excerpt || !process.blocks.contains(header.sequence))) {
             process.blocks[header.sequence] =
-                std::make_shared<StoredBlock>(header, segment.path, offset);
+                std::make_shared<StoredBlock>(header, segment.file, offset);
           } else if (is_new) {
             process.new_facts.emplace(header.sequence, bytes);
           }
         });
+    return !is_gone;
+  }
+
+  /// `absent` events were produced and are in no block, and `in_excerpts` were spared from
+  /// eviction.
+  void count_loss(std::int64_t absent, std::int64_t in_excerpts, Run& run) const {
+    std::int64_t evicted = 0;
+    if (const auto count = run.quality.find(std::string(kEvictedEvents));
+        count != run.quality.end()) {
+      evicted = count->second = std::max<std::int64_t>(0, count->second - in_excerpts);
+    }
+    run.unread_events = part.unread_events.value_or(0);
+    const std::int64_t lost = absent - evicted - run.unread_events;
+    if (lost > 0 && (!part.has_segment || part.unread_events) && part.newest_blocks == SIZE_MAX) {
+      run.quality[std::string(kLostEvents)] += lost;
+      run.warnings.push_back(fmt::format(
+          "{} events are in chunks that are missing or damaged; if any stayed on their hosts, add "
+          "them with dprof merge",
+          lost));
+    }
   }
 
   void count_damage(Run& run) const {
@@ -272,6 +327,7 @@ Run RunFollower::snapshot() {
   state_->count_damage(run);
 
   std::uint64_t absent = 0;
+  std::uint64_t in_excerpts = 0;
   for (const auto& [id, followed] : state_->processes) {
     Process& process = run.processes.emplace_back();
     process.id = id;
@@ -280,27 +336,26 @@ Run RunFollower::snapshot() {
     process.facts = followed.facts;
     for (const auto& [sequence, block] : followed.blocks) {
       process.blocks.push_back(block);
+      in_excerpts += block->segment()->is_excerpt ? block->events() : 0;
     }
     absent += followed.events_produced - std::min(followed.events_produced, process.event_count());
   }
   storage::assemble(run);
-
-  const auto evicted = run.quality.find(std::string(kEvictedEvents));
-  const std::int64_t lost =
-      static_cast<std::int64_t>(absent) - (evicted == run.quality.end() ? 0 : evicted->second);
-  if (lost > 0 && !state_->part.has_segment && state_->part.newest_blocks == SIZE_MAX) {
-    run.quality[std::string(kLostEvents)] += lost;
-    run.warnings.push_back(fmt::format(
-        "{} events are in chunks that are missing or damaged; if any stayed on their hosts, add "
-        "them with dprof merge",
-        lost));
+  state_->count_loss(static_cast<std::int64_t>(absent), static_cast<std::int64_t>(in_excerpts),
+                     run);
+  // Only now, so that they tell of every eviction that the segments have shown.
+  for (const fs::path& directory : state_->directories) {
+    if (!state_->part.has_segment || state_->part.has_segment(history_folder(directory))) {
+      std::ranges::move(read_histories(directory, run.warnings), std::back_inserter(run.histories));
+    }
   }
   run = split_attempts(std::move(run));
   return state_->part.attempt ? select_attempt(run, *state_->part.attempt) : std::move(run);
 }
 
-Run open_run_directories(const std::vector<fs::path>& directories) {
-  Run run = RunFollower(directories).snapshot();
+Run open_run_directories(const std::vector<fs::path>& directories, RunPart part) {
+  part.outlasts_eviction = true;
+  Run run = RunFollower(directories, std::move(part)).snapshot();
   if (run.processes.empty()) {
     const std::string cause = run.warnings.empty() ? "nothing was recorded" : run.warnings[0];
     throw InputError(fmt::format("{} holds no readable trace: {}",

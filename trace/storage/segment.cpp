@@ -71,6 +71,10 @@ std::uint64_t for_each_chunk(
   return position.skipped_bytes + position.tail_bytes;
 }
 
+bool is_event_segment(const std::filesystem::path& segment) {
+  return segment.filename().string().starts_with("events");
+}
+
 std::vector<std::filesystem::path> list_segments(const std::filesystem::path& directory) {
   namespace fs = std::filesystem;
   std::vector<fs::path> segments;
