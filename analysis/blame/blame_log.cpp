@@ -58,7 +58,8 @@ Blame BlameLog::add(const Window& window, const IterationClasses& classes) {
 
 Blame BlameLog::finish(const IterationClasses& classes) {
   const Periods& periods = run_.own_time;
-  run_.bases = Bases(periods, periods.are_iterations ? classes : classes_of_slices(periods));
+  run_.bases = periods.are_iterations ? Bases(periods, classes, periods.first_iteration)
+                                      : Bases(periods, classes_of_slices(periods));
   delays_.judge_run();
   find_stragglers(delays_, run_);
   return std::move(run_);

@@ -79,7 +79,8 @@ class Rule {
 
   /// Rules are given a window at the same time, on several threads.
   virtual void add(const WindowContext& /*window*/) {}
-  /// A finding that names no iterations is given all of them.
+  /// A finding lists its iterations as periods, and one that lists none is given all of them. Its
+  /// words must name them by `Periods::iteration_of`.
   virtual std::vector<Finding> finish(const RunContext& context) = 0;
 };
 

@@ -44,6 +44,9 @@ std::vector<Finding> conclude(const std::vector<std::unique_ptr<Rule>>& rules,
       if (finding.iterations.empty() && context.has_iterations) {
         finding.iterations = run.detailed;
       }
+      for (int& period : finding.iterations) {
+        period = run.iteration_of(period);
+      }
       if (finding.gain_ns && context.has_iterations && run.detailed.size() < run.periods.size()) {
         finding.evidence.push_back(
             fmt::format("the gain covers only the iterations with full detail: {} of {}",

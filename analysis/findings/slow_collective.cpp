@@ -129,6 +129,9 @@ class SlowCollectiveRule : public Rule {
                         "Look for a slow or busy link between these ranks, and compare the "
                         "algorithm and transport that NCCL_DEBUG=INFO shows for their group.",
                     .example = slow.example};
+    for (int& iteration : finding.iterations) {
+      iteration -= context.periods.first_iteration;
+    }
     if (!context.set_gain(finding, slow.gain, Basis::kSettled)) {
       return {};
     }

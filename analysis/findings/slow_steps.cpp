@@ -87,8 +87,9 @@ void explain(const RunContext& context, int period, double extra_ns, Finding& fi
   }
   const auto& [kind, ns] = largest_in(extra.by_kind);
   finding.cause = kind == PathKind::kHost ? "host" : kind == PathKind::kTransfer ? "" : "gpu";
-  finding.message += fmt::format(" Iteration {} has {} more of {}.", period,
-                                 duration(std::min(ns, extra_ns)), name_work(extra, kind));
+  finding.message +=
+      fmt::format(" Iteration {} has {} more of {}.", context.periods.iteration_of(period),
+                  duration(std::min(ns, extra_ns)), name_work(extra, kind));
   // A step that only stalls launches what the others do, give or take a few.
   constexpr double kMoreLaunches = 1.2;
   const bool does_more =
@@ -115,10 +116,13 @@ void explain(const RunContext& context, int period, double extra_ns, Finding& fi
           : "Look for larger inputs in those steps, or for another user of the GPUs.";
 }
 
-std::string name_steps(const std::vector<int>& slow, std::size_t all) {
+std::string name_steps(std::vector<int> slow, const Periods& all) {
   if (slow.size() > kMostListed) {
     return fmt::format("{} of {} iterations", format_count(std::ssize(slow)),
-                       format_count(static_cast<std::int64_t>(all)));
+                       format_count(std::ssize(all.periods)));
+  }
+  for (int& period : slow) {
+    period = all.iteration_of(period);
   }
   return fmt::format("Iteration{} {}", slow.size() == 1 ? "" : "s", format_numbers(slow));
 }
@@ -144,7 +148,7 @@ class SlowStepsRule : public Rule {
     finding.example = periods[example];
     finding.message = fmt::format(
         "{} took {}{}, against the steady {}; as steady steps they would save {}.",
-        name_steps(finding.iterations, periods.size()), by_extra.size() > 1 ? "typically " : "",
+        name_steps(finding.iterations, context.periods), by_extra.size() > 1 ? "typically " : "",
         format_duration(periods[example].length()), duration(context.bases.mean_ns(Basis::kSteady)),
         saving(finding));
     explain(context, example, extra_ns[example], finding);

@@ -34,11 +34,12 @@ std::string when_late(const RunContext& context, const std::vector<int>& iterati
   if (std::ranges::includes(iterations, settled) && settled.size() > 1) {
     return fmt::format(" in every step{}", judged);
   }
+  const int first = context.periods.iteration_of(iterations.front());
   if (iterations.size() == 1) {
-    return fmt::format(" in iteration {}", iterations.front());
+    return fmt::format(" in iteration {}", first);
   }
   if (iterations.front() == all[all.size() - iterations.size()]) {
-    return fmt::format(" in every step{} from iteration {} on", judged, iterations.front());
+    return fmt::format(" in every step{} from iteration {} on", judged, first);
   }
   return fmt::format(" in {} of {} steps{}", iterations.size(), all.size(), judged);
 }
@@ -206,7 +207,9 @@ Finding describe_stragglers(const RunContext& context, const StragglerGroup& gro
   const double own_ns = context.blame.own_time.of(excess.rank, excess.side)[iteration];
   finding.evidence.push_back(
       fmt::format("{}{} has {} of {} work where {} is usual, not counting any wait{}",
-                  context.has_iterations ? fmt::format("in iteration {}, ", iteration) : "",
+                  context.has_iterations
+                      ? fmt::format("in iteration {}, ", context.periods.iteration_of(iteration))
+                      : "",
                   name_of_rank(context, excess.rank), duration(own_ns), host ? "host" : "GPU",
                   duration(own_ns - excess.ns[iteration]), scope_of(example)));
 

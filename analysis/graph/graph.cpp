@@ -156,6 +156,7 @@ Graph join_graphs(const Job& job, std::vector<RankGraph> ranks,
   graph.first_node = {0};
   graph.labels = {Label{}};
   graph.are_iterations = job.has_iterations;
+  graph.first_iteration = job.first_iteration;
   for (const Iteration& iteration : iterations) {
     if (iteration.iteration_class == IterationClass::kPartial) {
       graph.partial.push_back(static_cast<int>(graph.periods.size()));

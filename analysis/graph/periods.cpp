@@ -30,6 +30,7 @@ Nanos Periods::length_ns() const {
 }
 
 void Periods::append(const Periods& later) {
+  first_iteration = periods.empty() ? later.first_iteration : first_iteration;
   const auto moved = [&](int period) { return static_cast<int>(periods.size()) + period; };
   std::ranges::transform(later.detailed, std::back_inserter(detailed), moved);
   std::ranges::transform(later.partial, std::back_inserter(partial), moved);

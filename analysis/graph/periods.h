@@ -16,7 +16,10 @@ struct Periods {
   std::vector<int> detailed;
   std::vector<int> partial;
   bool are_iterations = false;
+  int first_iteration = 0;  ///< The index in the whole run of the first period.
 
+  /// The number by which the user knows a period.
+  int iteration_of(int period) const { return first_iteration + period; }
   bool is_detailed(int period) const;
   bool is_partial(int period) const;
   /// Of the detailed periods.

@@ -72,6 +72,7 @@ IterationClass IterationClasses::of(const Iteration& iteration) const {
 
 void IterationLengths::add(const Iteration& iteration) {
   const bool is_partial = iteration.iteration_class == IterationClass::kPartial;
+  begins_run_ = lengths_.empty() ? iteration.index == 0 : begins_run_;
   add(is_partial ? kUnknown : iteration.interval.length());
 }
 
@@ -119,7 +120,7 @@ IterationClasses IterationLengths::classes_from(std::size_t first) const {
     const std::size_t settled = first_within(limit_ns, start);
     if (settled == start) {
       const Nanos longest_ns = with_second_kind(lengths, limit_ns);
-      return {longest_ns, static_cast<int>(first_within(longest_ns, earliest))};
+      return {longest_ns, begins_run_ ? static_cast<int>(first_within(longest_ns, earliest)) : 0};
     }
     start = settled;
   }

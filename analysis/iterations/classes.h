@@ -29,7 +29,7 @@ struct IterationClasses {
   IterationClass of(const Iteration& iteration) const;
 };
 
-/// The length of each iteration so far.
+/// The length of each iteration so far. If they begin after iteration 0, none is warm-up.
 class IterationLengths {
  public:
   void add(const Iteration& iteration);
@@ -48,6 +48,7 @@ class IterationLengths {
   bool begins_short() const;
 
   std::vector<Nanos> lengths_;  ///< kUnknown for a partial iteration.
+  bool begins_run_ = true;
 };
 
 }  // namespace dprof::analysis

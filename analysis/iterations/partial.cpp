@@ -106,6 +106,7 @@ void find_shortfalls(RankSummary& summary, const HostCalls& host, const Recorded
   for (std::size_t k = 0; k < summary.iterations.size(); ++k) {
     HostIteration& iteration = summary.iterations[k];
     if (iteration.shortfall != Shortfall::kNone ||
+        iteration.interval.start < summary.slice.read.start ||
         !is_captured(summary.any_capture, iteration.interval)) {
       iteration.shortfall = Shortfall::kCut;
     } else if (!is_captured(summary.full_capture, iteration.interval)) {

@@ -60,6 +60,9 @@ struct Options {
   std::size_t window_events = 0;
   /// Past this, the result keeps only a sample of its iterations. See Result::iterations.
   std::size_t most_iteration_bytes = SIZE_MAX;
+  /// Bounds the time and memory, however long the run: takes the earlier iterations from its
+  /// history, even if their events are still there.
+  bool is_quick = false;
   unsigned threads = 0;  ///< 0: one per usable core.
   /// If set, called on the caller's thread for each matched operation that passes the filters.
   /// Rows are indices into the result's; the participants are valid only during the call.

@@ -199,6 +199,33 @@ struct PathTotals {
   std::map<Rank, Nanos> by_rank;
 };
 
+/// What the findings' gains are shares of: the iterations with full detail, or all of a run that
+/// has no iterations.
+struct Judged {
+  Nanos whole_ns = 0;
+  ClassTotal settled;  ///< Without warm-up.
+  ClassTotal steady;
+};
+
+/// A lasting change in the length of a step.
+struct PaceChange {
+  int iteration = 0;    ///< The first of the new length.
+  Nanos before_ns = 0;  ///< Medians, up to the changes on either side.
+  Nanos after_ns = 0;
+  std::string cause;        ///< "gpu", "host" or "network"; "" if the figures do not tell.
+  std::vector<Rank> ranks;  ///< Those whose time changed; empty if it did on all alike.
+  std::string message;
+};
+
+/// Which iterations of a long run came from its history, and which from its events.
+struct HistoryUse {
+  int first_iteration = 0;  ///< The first that the figures cover. Above 0 only in a quick report.
+  int first_read = 0;       ///< From this one on, the events were read.
+  std::vector<int> kept_iterations;  ///< Earlier ones whose events were spared from eviction.
+  /// Of a quick report on a job that outran its history: how many of the last events it left out.
+  std::int64_t unread_events = 0;
+};
+
 using IterationVisitor = std::function<void(const Iteration&)>;
 
 struct Result {
@@ -223,6 +250,9 @@ struct Result {
   std::vector<WaitEdge> waits;
   FabricSummary fabric;
   std::vector<Finding> findings;  ///< Hangs first, then by gain.
+  Judged judged;
+  std::vector<PaceChange> changes;    ///< In order.
+  std::optional<HistoryUse> history;  ///< Null if all of the run was read from its events.
   std::vector<WhatIfAnswer> what_ifs;
   std::optional<IterationGraph> graph;  ///< Only with Options::graph_iteration.
   Quality quality;

@@ -170,10 +170,8 @@ void add_rank(const Job& job, RankIndex index, WindowFigures& result) {
 
 void add_kept(const Job& job, const KeptIteration& kept, WindowFigures& result) {
   const IterationSummary& summary = kept.summary;
-  const Busy busy{summary.end - summary.start, summary.compute_ns,        summary.comm_ns,
-                  summary.overlap_ns,          summary.exposed_memory_ns, summary.mpi_ns};
   const RowIndex row = job.first_row[kept.rank] + kept.row;
-  const Figures figures = figures_of(busy, summary.transfer_ns, summary.wait_ns);
+  const Figures figures = analysis::figures_of(summary);
   // A summary does not say which of the two was overlapped, but at least this much was not.
   const auto exposed = [&](std::optional<Nanos> ns) {
     return std::max<Nanos>(0, ns.value_or(0) - figures.overlap_ns.value_or(0));
@@ -226,6 +224,12 @@ void add_intervals(const Job& job, WindowFigures& result) {
 }
 
 }  // namespace
+
+Figures figures_of(const IterationSummary& summary) {
+  const Busy busy{summary.end - summary.start, summary.compute_ns,        summary.comm_ns,
+                  summary.overlap_ns,          summary.exposed_memory_ns, summary.mpi_ns};
+  return figures_of(busy, summary.transfer_ns, summary.wait_ns);
+}
 
 WindowFigures measure_window(const Job& job, const Numbering& numbering, unsigned threads) {
   WindowFigures result;

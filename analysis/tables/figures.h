@@ -14,6 +14,8 @@ struct WindowFigures {
 
 WindowFigures measure_window(const Job& job, const Numbering& numbering, unsigned threads);
 
+Figures figures_of(const IterationSummary& summary);
+
 /// Sums figures, each over those that measured it.
 class FigureSum {
  public:

@@ -24,7 +24,8 @@ constexpr double kReachInCores = 2;
 }  // namespace
 
 Cutter::Cutter(const Run& run, const clocksync::ClockModel& clocks,
-               const std::vector<RankSurvey>& surveys, std::size_t window_events)
+               const std::vector<RankSurvey>& surveys, std::size_t window_events,
+               const Scope& scope)
     : index_(run), clocks_(clocks) {
   // The ranks of a job start together, which is near enough to cut by.
   std::optional<LocalTime> first_start;
@@ -36,6 +37,7 @@ Cutter::Cutter(const Run& run, const clocksync::ClockModel& clocks,
       clocks_.set(main.clock,
                   {clocksync::Method::kCollectives, {{start, start - *first_start}}, std::nullopt});
     }
+    ranks_.push_back(main.rank.value_or(Rank{}));
     rank_clocks_.push_back(main.clock);
   }
   resumed_.resize(rank_clocks_.size());
@@ -54,6 +56,48 @@ Cutter::Cutter(const Run& run, const clocksync::ClockModel& clocks,
   // A call's peers can be anywhere in its iteration.
   margin_events_ = std::clamp(static_cast<double>(iteration_events), kMarginShare * core_events_,
                               core_events_ / 4);
+
+  resume(run, scope.from);
+  // Until another iteration is counted, the last one must be read again.
+  if (first_iteration_ > 0 || scope.awaits_all_ranks) {
+    last_counted_start_ = read_start_;
+  }
+  const double work_per_event = iteration_events == 0
+                                    ? 1
+                                    : 1 + kWorkOfIteration * static_cast<double>(ranks_.size()) /
+                                              static_cast<double>(iteration_events);
+  until_ = std::min(scope.until, time_after(events_at_start_ + scope.most_work / work_per_event));
+  until_ = std::max(until_, core_start_ + 1);
+}
+
+void Cutter::resume(const Run& run, const ResumePoint& point) {
+  const AlignedInterval starts = resumed_at(run, clocks_, point);
+  read_start_ = starts.start;
+  core_start_ = starts.end;
+  events_at_start_ = events_before(core_start_);
+  first_iteration_ = point.iteration;
+  for (const RankResume& rank : point.ranks) {
+    if (const auto found = std::ranges::lower_bound(ranks_, rank.rank);
+        found != ranks_.end() && *found == rank.rank) {
+      resumed_[found - ranks_.begin()] = {.counted_until = rank.counted_until,
+                                          .counted_call = rank.counted_call,
+                                          .has_communicated = true};
+    }
+  }
+}
+
+ResumePoint Cutter::resume_point() const {
+  const bool is_at_end = core_start_ == AlignedTime::max();
+  const AlignedTime past_all = time_after(std::nextafter(index_.total(), 0)) + 1;
+  ResumePoint point{first_iteration_};
+  for (RankIndex rank = 0; rank < ranks_.size(); ++rank) {
+    const LocalInterval starts =
+        clocks_[rank_clocks_[rank]].to_local(is_at_end ? AlignedInterval{past_all, past_all}
+                                                       : AlignedInterval{read_start_, core_start_});
+    point.ranks.push_back({ranks_[rank], starts.start, starts.end, resumed_[rank].counted_until,
+                           resumed_[rank].counted_call});
+  }
+  return point;
 }
 
 WindowPlan Cutter::plan(AlignedInterval core, AlignedInterval read, AlignedInterval reach) const {
@@ -72,13 +116,15 @@ WindowPlan Cutter::next() const {
   // An iteration may be longer than a core. Taking as much as is read again keeps the work linear.
   const double size = std::max(core_events_, done - events_before(read_start_));
   // The cores that remain are made equal, so that the last is no sliver.
-  const double cores = std::round((index_.total() - done) / size);
-  if (cores <= 1) {
+  const double left = events_before(until_) - done;
+  const double cores = std::max(1.0, std::round(left / size));
+  if (cores == 1 && until_ == AlignedTime::max()) {
     return plan({core_start_, AlignedTime::max()}, {read_start_, AlignedTime::max()},
                 AlignedInterval::everything());
   }
-  const double end = done + (index_.total() - done) / cores;
-  const AlignedInterval core{core_start_, std::max(time_after(end), core_start_ + 1)};
+  const double end = done + left / cores;
+  const AlignedInterval core{
+      core_start_, cores == 1 ? until_ : std::clamp(time_after(end), core_start_ + 1, until_)};
   const AlignedTime read_end =
       std::max({time_after(end + margin_events_), least_read_end_, core.end + 1});
   return plan(core, {read_start_, read_end},
@@ -106,11 +152,11 @@ bool Cutter::widens(const WindowPlan& plan, const std::vector<ReducedRank>& rank
 
 void Cutter::advance(const Job& job, const std::vector<RankSurvey>& surveys) {
   core_start_ = job.core.end;
-  if (is_done()) {
+  first_iteration_ += job.iteration_count;
+  if (core_start_ == AlignedTime::max()) {
     return;
   }
   read_start_ = std::min(core_start_, time_after(events_before(core_start_) - margin_events_));
-  first_iteration_ += job.iteration_count;
   last_counted_start_ = job.iteration_count > 0 ? AlignedTime::max() : last_counted_start_;
   bool has_more_markers = false;
   for (RankIndex index = 0; index < job.ranks.size(); ++index) {

@@ -12,6 +12,7 @@
 #include "analysis/model/job.h"
 #include "analysis/reduce/rank_reader.h"
 #include "analysis/windows/event_index.h"
+#include "analysis/windows/scope.h"
 
 namespace dprof::analysis {
 
@@ -27,10 +28,16 @@ class Cutter {
   /// A `window_events` of 0 picks a size that suits the number of ranks, and their iterations if
   /// `surveys` is not empty.
   Cutter(const Run& run, const clocksync::ClockModel& clocks,
-         const std::vector<RankSurvey>& surveys, std::size_t window_events);
+         const std::vector<RankSurvey>& surveys, std::size_t window_events, const Scope& scope);
 
   bool is_one_window() const { return next().core == AlignedInterval::everything(); }
-  bool is_done() const { return core_start_ == AlignedTime::max(); }
+  bool is_done() const { return core_start_ >= until_; }
+  /// Where the scope ends, once its limit on work is applied.
+  AlignedTime until() const { return until_; }
+  /// Where the window after the last one that was passed begins.
+  ResumePoint resume_point() const;
+  /// In the cores that were passed.
+  double events_passed() const { return events_before(core_start_) - events_at_start_; }
   WindowPlan next() const;
 
   /// Whether something that crosses the end of the core was not seen to settle within the margin.
@@ -44,6 +51,7 @@ class Cutter {
   }
 
  private:
+  void resume(const Run& run, const ResumePoint& point);
   WindowPlan plan(AlignedInterval core, AlignedInterval read, AlignedInterval reach) const;
   AlignedTime time_after(double events) const { return index_.time_after(events, clocks_); }
   double events_before(AlignedTime time) const { return index_.events_before(time, clocks_); }
@@ -53,9 +61,12 @@ class Cutter {
 
   EventIndex index_;
   clocksync::ClockModel clocks_;  ///< With a guess for each that is unaligned.
+  std::vector<Rank> ranks_;
   std::vector<std::string> rank_clocks_;
   double core_events_;
   double margin_events_;
+  double events_at_start_ = 0;
+  AlignedTime until_ = AlignedTime::max();
 
   AlignedTime core_start_ = AlignedTime::min();
   AlignedTime read_start_ = AlignedTime::min();

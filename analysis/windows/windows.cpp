@@ -27,18 +27,21 @@ std::vector<std::vector<LocalInterval>> lend_iterations(const std::vector<Reduce
 
 }  // namespace
 
-Windows::Windows(const Run& run, Options options, RankReader& reader, bool is_thorough)
+Windows::Windows(const Run& run, Options options, RankReader& reader, bool is_thorough, Scope scope)
     : run_(run),
       options_(std::move(options)),
       reader_(reader),
-      clocks_(align_by_probes(run, main_process(processes_by_rank(run).front()))),
-      cutter_(run, clocks_, {}, options_.window_events) {
+      scope_(std::move(scope)),
+      clocks_(clocks_of(run)),
+      cutter_(run, clocks_, {}, options_.window_events, scope_) {
   if (cutter_.is_one_window()) {
     return;
   }
   surveys_ = reader_.survey(is_thorough);
+  keep_to_earlier_survey();
   agree_on_cadence();
-  cutter_ = Cutter(run_, clocks_, surveys_, options_.window_events);
+  await_all_ranks();
+  cutter_ = Cutter(run_, clocks_, surveys_, options_.window_events, scope_);
   if (cutter_.is_one_window()) {
     surveys_.clear();
     lender_.reset();
@@ -47,12 +50,43 @@ Windows::Windows(const Run& run, Options options, RankReader& reader, bool is_th
   }
 }
 
+void Windows::keep_to_earlier_survey() {
+  const auto ranks = processes_by_rank(run_);
+  for (std::size_t index = 0; index < ranks.size(); ++index) {
+    const std::optional<Rank> rank = ranks[index].front()->rank;
+    if (const auto earlier = scope_.earlier.ranks.find(rank.value_or(Rank{}));
+        earlier != scope_.earlier.ranks.end()) {
+      keep_to(earlier->second, surveys_[index]);
+    }
+    lender_ = rank == scope_.earlier.lender ? index : lender_;
+  }
+}
+
+void Windows::await_all_ranks() {
+  for (RankSurvey& survey : surveys_) {
+    survey.marked_until = scope_.awaits_all_ranks ? LocalTime::max() : survey.marked_until;
+  }
+}
+
+EarlierSurvey Windows::survey() const {
+  EarlierSurvey settled;
+  const auto ranks = processes_by_rank(run_);
+  for (std::size_t index = 0; index < surveys_.size(); ++index) {
+    const Rank rank = ranks[index].front()->rank.value_or(Rank{});
+    settled.ranks[rank] = surveys_[index];
+    settled.lender = lender_ == index ? rank : settled.lender;
+  }
+  return settled;
+}
+
 /// Leaves a cadence only to the ranks that are to follow their own.
 void Windows::agree_on_cadence() {
   std::vector<Repeats> repeats(surveys_.size());
   std::ranges::transform(surveys_, repeats.begin(), &RankSurvey::repeats);
   const auto is_marked = [](const RankSurvey& survey) { return survey.marker.has_value(); };
-  if (std::ranges::none_of(surveys_, is_marked) && has_aligned_clocks()) {
+  if (std::ranges::any_of(surveys_, is_marked) || !has_aligned_clocks()) {
+    lender_.reset();
+  } else if (!lender_) {
     lender_ = find_lender(repeats);
   }
   if (!lender_ && are_steps(repeats)) {
@@ -125,7 +159,7 @@ void Windows::align_clocks() {
     }
   }
   clocks_ = aligner.finish();
-  cutter_ = Cutter(run_, clocks_, surveys_, options_.window_events);
+  cutter_ = Cutter(run_, clocks_, surveys_, options_.window_events, scope_);
 }
 
 void Windows::begin_reducing() {

@@ -13,7 +13,7 @@ class Windows {
  public:
   /// For a run of several windows, this surveys the ranks and aligns the clocks, so that all
   /// windows agree on them. `run` and `reader` must outlive it.
-  Windows(const Run& run, Options options, RankReader& reader, bool is_thorough);
+  Windows(const Run& run, Options options, RankReader& reader, bool is_thorough, Scope scope = {});
 
   /// Cuts one more. Null after the last. This and `at` end the life of the window before.
   const Window* next();
@@ -23,6 +23,10 @@ class Windows {
   std::size_t size() const { return plans_.size(); }
   std::size_t number_in_memory() const { return number_; }
 
+  // For going on after the last one.
+  const Cutter& cutter() const { return cutter_; }
+  EarlierSurvey survey() const;
+
   /// Joins the ranks, each as it was in a window of its own.
   Job join_across(const std::vector<std::size_t>& window_of_rank);
 
@@ -30,6 +34,8 @@ class Windows {
   using Reduced = std::pair<WindowPlan, std::vector<ReducedRank>>;
 
   void agree_on_cadence();
+  void keep_to_earlier_survey();
+  void await_all_ranks();
   void align_clocks();
   bool has_aligned_clocks() const;
   /// Reduces the ranks, with the iterations of the lender if they need one.
@@ -39,6 +45,7 @@ class Windows {
   const Run& run_;
   Options options_;
   RankReader& reader_;
+  Scope scope_;
   clocksync::ClockModel clocks_;
   std::map<std::string, std::int64_t> clock_quality_;
   Cutter cutter_;
