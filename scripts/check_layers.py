@@ -26,6 +26,7 @@ MAY_INCLUDE = {
        for place, folder in enumerate(ANALYSIS)},
     "analysis/": ["analysis/", "clocksync/", "trace/"],
     "aggregator/": ["aggregator/", "analysis/", "clocksync/", "transport/", "trace/"],
+    "report/web/": ["report/", "transport/http/", "analysis/", "clocksync/", "trace/"],
     "report/": ["report/", "analysis/", "clocksync/", "trace/"],
     "examples/": ["examples/"],
 }

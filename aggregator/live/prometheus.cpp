@@ -1,13 +1,13 @@
 #include "aggregator/live/prometheus.h"
 
 #include <fmt/format.h>
-#include <httplib.h>
 
 #include <atomic>
 #include <mutex>
 #include <thread>
 
 #include "trace/units.h"
+#include "transport/http/bounded_server.h"
 
 namespace dprof::aggregator {
 namespace {
@@ -91,7 +91,9 @@ void expose_job(Exposition& out, const std::string& run, const JobStatus& status
 }  // namespace
 
 struct MetricsServer::State {
-  httplib::Server server;
+  static constexpr std::size_t kThreads = 2;
+
+  transport::BoundedServer server{kThreads};
   std::thread thread;
   std::atomic<bool> stopped = false;
   std::string problem;
@@ -109,16 +111,8 @@ struct MetricsServer::State {
 };
 
 MetricsServer::MetricsServer(const ListenAddress& address) : state_(std::make_unique<State>()) {
-  constexpr std::size_t kThreads = 2;
   httplib::Server& server = state_->server;
-  server.new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
-  server.set_payload_max_length(0);
   server.set_keep_alive_max_count(1);
-  // The library's default, SO_REUSEPORT, would let two aggregators answer on one port by turns.
-  server.set_socket_options([](int socket) {
-    const int on = 1;
-    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  });
   server.Get("/metrics", [this](const httplib::Request&, httplib::Response& response) {
     response.set_content(state_->text(), "text/plain; version=0.0.4; charset=utf-8");
   });

@@ -1,0 +1,1 @@
+dprof_library(http USES dprof::httplib Threads::Threads)
