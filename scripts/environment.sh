@@ -93,6 +93,15 @@ install_frameworks() {
     cp "$root/frameworks.yml" "$frameworks_prefix"
 }
 
+# Debian has Firefox, but not its driver.
+install_firefox() {
+  install_with_apt firefox-esr || return 1
+  command -v geckodriver >/dev/null || [ -x "$root/build-geckodriver/bin/geckodriver" ] && return 0
+  conda_tool >/dev/null &&
+    "$(conda_tool)" create --quiet --yes --prefix "$root/build-geckodriver" \
+      --override-channels --channel conda-forge geckodriver >/dev/null
+}
+
 # The viewer's linters. Building dprof needs no Node.
 install_node_tools() {
   command -v npm >/dev/null || install_with_apt nodejs npm

@@ -39,7 +39,9 @@ int run_report(const Arguments& arguments, const Analyser& analyse) {
   Run run = open_inputs(arguments.operands, arguments);
   apply_user_rules(arguments, run, options);
   if (format == "html") {
-    write_output(path, [&](std::ostream& out) { report::write_html(run, options, out); });
+    write_output(path, [&](std::ostream& out) {
+      report::write_html(run, arguments.operands.front(), options, out);
+    });
     return 0;
   }
   options.most_iteration_bytes = kMostIterationBytes;

@@ -6,10 +6,13 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <thread>
 
 #include "launch/cli/inputs.h"
+#include "launch/commands/remote_view.h"
 #include "launch/commands/user_rules.h"
 #include "report/web/server.h"
+#include "trace/errors.h"
 
 namespace dprof::launch {
 namespace {
@@ -19,16 +22,26 @@ std::string view_settings(const Arguments& arguments) {
   std::string settings;
   for (const auto& [option, values] : arguments.given) {
     for (const std::string& value : values) {
-      settings += option == "port" ? "" : fmt::format("--{}={}\n", option, value);
+      settings += option == "port" || option == "until-input-ends"
+                      ? ""
+                      : fmt::format("--{}={}\n", option, value);
     }
   }
   return settings;
 }
 
-void announce_viewer(const report::ViewerAddress& address) {
-  fmt::print("{}\n", address.url);
+void print_address(const std::string& url) {
+  fmt::print("{}\n", url);
   std::fflush(stdout);
+}
+
+void announce_address(const std::string& url) {
+  print_address(url);
   fmt::print(stderr, "dprof: open that address in a browser; Ctrl-C stops the viewer\n");
+}
+
+void announce_viewer(const report::ViewerAddress& address) {
+  announce_address(address.url);
   std::array<char, 256> host{};
   if (std::getenv("SSH_CONNECTION") != nullptr &&
       ::gethostname(host.data(), host.size() - 1) == 0) {
@@ -37,7 +50,27 @@ void announce_viewer(const report::ViewerAddress& address) {
   }
 }
 
+/// Without a terminal, sshd sends no signal when its client goes away.
+void end_with_input() {
+  std::thread([] {
+    char ignored = 0;
+    while (::read(STDIN_FILENO, &ignored, 1) > 0) {
+    }
+    std::raise(SIGTERM);
+  }).detach();
+}
+
 int serve_view(const Arguments& arguments) {
+  if (std::ranges::any_of(arguments.operands, is_remote_input)) {
+    return view_remotely(arguments, announce_address);
+  }
+  if (arguments.has("remote-dprof")) {
+    throw UsageError("--remote-dprof is for an input of the form ssh://HOST/PATH");
+  }
+  const bool is_far_end = arguments.has("until-input-ends");
+  if (is_far_end) {
+    end_with_input();
+  }
   const auto port = static_cast<int>(arguments.integer("port", 0, 65535));
   analysis::Options options = analysis_options(arguments);
   Run opened = open_inputs(arguments.operands, arguments);
@@ -62,7 +95,13 @@ int serve_view(const Arguments& arguments) {
                                is_recorded ? std::make_unique<RunFollower>(paths, part) : nullptr);
   // A browser may hang up in the middle of an answer.
   std::signal(SIGPIPE, SIG_IGN);
-  report::serve_viewer(followed, port, announce_viewer);
+  report::serve_viewer(followed, paths.front(), port, [&](const report::ViewerAddress& address) {
+    if (is_far_end) {
+      print_address(address.url);
+    } else {
+      announce_viewer(address);
+    }
+  });
   return 0;
 }
 
@@ -76,12 +115,18 @@ Command view_command() {
           "Serves the overview and the timeline of all ranks on this machine's loopback address, "
           "and prints the address to open, which holds a random token. Detail is fetched as you "
           "zoom, and a job that is still running is followed. The analysis of a run directory is "
-          "kept in ~/.cache/dprof, so the second visit opens at once.",
+          "kept in ~/.cache/dprof, so the second visit opens at once. For an INPUT of the form "
+          "ssh://[USER@]HOST[:PORT]/PATH, it starts the viewer on that host and a tunnel to it "
+          "here.",
       .operands = input_operands(),
       .options = with_analysis_options(
           {{"--port", "PORT", "The port to listen on; 0 takes any free one", {}, "0"},
+           {"--remote-dprof", "PATH", "The dprof to start on an ssh:// input's host.", {}, "dprof"},
+           {.flags = "--until-input-ends", .help = "End when standard input does.", .hidden = true},
            rules_option()}),
       .examples = {{"dprof view train.dprof", "Look at a finished or a running job"},
+                   {"dprof view ssh://cluster/~/train.dprof",
+                    "From your own machine, on a cluster"},
                    {"dprof view train.dprof --port 8400",
                     "On a cluster; reach it with ssh -L 8400:127.0.0.1:8400 HOST"}},
       .run = serve_view,

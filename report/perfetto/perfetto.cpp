@@ -8,7 +8,6 @@
 #include <set>
 
 #include "report/perfetto/packet_writer.h"
-#include "trace/names.h"
 
 namespace dprof::report {
 namespace {
@@ -38,12 +37,11 @@ class GroupWriter : public TrackSink {
     collect_flows(slice, flows_at_start, flows_at_end);
     // A kernel goes by its whole name here, as in other tools, so that queries tell its forms
     // apart.
-    const auto* kernel = std::get_if<const Kernel*>(&slice.source);
     const bool is_moment = slice.interval.length() == 0;
     packets_.write({.type = is_moment ? EventType::kInstant : EventType::kBegin,
                     .track = stack.uuid,
                     .time_ns = elapsed(slice.interval.start),
-                    .name = kernel != nullptr ? (*slice.strings)[(*kernel)->name] : slice.name,
+                    .name = slice.full_name(),
                     .category = track.section == Section::kCriticalPath ? path_category(slice.kind)
                                                                         : to_string(slice.kind),
                     .details = details,
@@ -163,9 +161,7 @@ class GroupWriter : public TrackSink {
       at_start.push_back(slice.launch);
     }
     for (const MemberRecord* member : slice.members) {
-      const OperationRecord& operation = overlay_.operations()[member->operation];
-      const bool receives =
-          is_point_to_point(operation.function) && member != overlay_.members_of(operation).data();
+      const bool receives = overlay_.function_of(*member) == Function::kRecv;
       (receives ? at_end : at_start).push_back(member->operation + std::uint64_t{1});
     }
   }

@@ -25,6 +25,7 @@ class Series {
     const metric::Metric* known = metric::find(name);
     const metric::Metric& metric = known != nullptr ? *known : unknown;
     cumulative_ = metric.cumulative;
+    is_mean_ = metric.is_mean;
     track_ = &tracks.get(fmt::format("{} · {}", strings[sample.port], metric.title),
                          section_of_port(process, sample.port), TrackShape::kCounter,
                          fmt::format("{}{}", metric.unit, cumulative_ ? "/s" : ""));
@@ -35,17 +36,23 @@ class Series {
       const double rate = static_cast<double>(value - last_value_) * kSecond /
                           static_cast<double>(time - *last_time_);
       sink_.add_value(*track_, std::max(*last_time_, within.start),
-                      cumulative_ ? rate : static_cast<double>(last_value_));
+                      cumulative_ ? rate : static_cast<double>(is_mean_ ? value : last_value_));
     }
     last_time_ = time;
     last_value_ = value;
   }
 
-  /// A counter stands still after its last reading, and a gauge keeps it.
+  /// A counter stands still after its last reading, and a gauge keeps it. A mean says nothing of
+  /// the time after it.
   void finish(AlignedInterval within) {
-    if (last_time_ && *last_time_ < within.end) {
-      sink_.add_value(*track_, std::max(*last_time_, within.start),
-                      cumulative_ ? 0 : static_cast<double>(last_value_));
+    if (!last_time_ || *last_time_ >= within.end) {
+      return;
+    }
+    const AlignedTime time = std::max(*last_time_, within.start);
+    if (is_mean_) {
+      sink_.end_values(*track_, time);
+    } else {
+      sink_.add_value(*track_, time, cumulative_ ? 0 : static_cast<double>(last_value_));
     }
   }
 
@@ -53,6 +60,7 @@ class Series {
   TrackSink& sink_;
   const Track* track_ = nullptr;
   bool cumulative_ = false;
+  bool is_mean_ = false;
   std::optional<AlignedTime> last_time_;
   std::int64_t last_value_ = 0;
 };

@@ -71,11 +71,15 @@ class DetailList {
     number("device", span->device);
   }
 
-  void operation(const OperationRecord& record, const Process& process) {
-    text("function", to_string(record.function));
+  void operation(const MemberRecord& member, const Overlay& overlay, const Process& process) {
+    const OperationRecord& record = overlay.operations()[member.operation];
+    const Function function = overlay.function_of(member);
+    text("function", to_string(function));
+    number("to_rank", function == Function::kSend ? record.receiver.value : kUnknown);
+    number("from_rank", function == Function::kRecv ? record.sender.value : kUnknown);
     text("communicator", communicator_name(record.communicator, process));
     number("sequence", record.sequence);
-    number("ranks", record.members);
+    number("ranks", record.calls);
     number("bytes", record.bytes);
     rate("bus_bandwidth_gbps", record.bus_bandwidth_gbps);
   }
@@ -116,12 +120,19 @@ std::vector<SliceDetail> details_of(const Slice& slice, const Overlay& overlay) 
     const MemberRecord& member = *slice.members.front();
     list.number("wait_ns", member.transfer_start - slice.interval.start);
     list.number("transfer_ns", slice.interval.end - member.transfer_start);
-    list.operation(overlay.operations()[member.operation], *slice.process);
+    list.operation(member, overlay, *slice.process);
     if (slice.members.size() > 1) {
       list.number("operations_in_kernel", static_cast<std::int64_t>(slice.members.size()));
     }
   }
   std::visit(list, slice.source);
+  return list.take();
+}
+
+std::vector<SliceDetail> details_of(const MemberRecord& member, const Slice& slice,
+                                    const Overlay& overlay) {
+  DetailList list(slice.strings);
+  list.operation(member, overlay, *slice.process);
   return list.take();
 }
 

@@ -13,5 +13,8 @@ struct SliceDetail {
 
 /// Leaves out what was not recorded.
 std::vector<SliceDetail> details_of(const Slice& slice, const Overlay& overlay);
+/// One of the operations that a slice holds. The slice's own details describe the first.
+std::vector<SliceDetail> details_of(const MemberRecord& member, const Slice& slice,
+                                    const Overlay& overlay);
 
 }  // namespace dprof::report

@@ -30,6 +30,9 @@ class OperationSpool {
         .bus_bandwidth_gbps = static_cast<float>(operation.bus_bandwidth_gbps.value_or(kUnknown)),
         .first_member = member_count_,
         .members = static_cast<std::uint32_t>(operation.participants.size()),
+        .calls = operation.calls,
+        .sender = operation.sender.value_or(Rank{kUnknown}),
+        .receiver = operation.receiver.value_or(Rank{kUnknown}),
         .function = operation.function});
     for (const analysis::ParticipantView& participant : operation.participants) {
       members_.append(MemberRecord{.interval = participant.interval,
@@ -297,6 +300,17 @@ std::vector<const MemberRecord*> Overlay::members_in_kernel(analysis::RowIndex r
 
 std::span<const MemberRecord> Overlay::members_of(const OperationRecord& operation) const {
   return members_.as<MemberRecord>().subspan(operation.first_member, operation.members);
+}
+
+Function Overlay::function_of(const MemberRecord& member) const {
+  const OperationRecord& operation = operations()[member.operation];
+  if (operation.sender.value == kUnknown) {
+    return operation.function;
+  }
+  // A rank can send to itself. The sender is then the first of its two members.
+  const bool sends =
+      rows()[member.row].rank == operation.sender && &member == members_of(operation).data();
+  return sends ? Function::kSend : Function::kRecv;
 }
 
 }  // namespace dprof::report

@@ -19,7 +19,10 @@ struct OperationRecord {
   std::int64_t bytes = kUnknown;
   float bus_bandwidth_gbps = kUnknown;
   std::uint32_t first_member = 0;
-  std::uint32_t members = 0;
+  std::uint32_t members = 0;  ///< Those on the chosen ranks.
+  std::uint32_t calls = 0;
+  Rank sender{kUnknown};  ///< Of a send with its receive.
+  Rank receiver{kUnknown};
   Function function = Function::kUnknown;
 };
 
@@ -89,6 +92,8 @@ class Overlay {
 
   std::span<const OperationRecord> operations() const { return operations_.as<OperationRecord>(); }
   std::span<const MemberRecord> members_of(const OperationRecord& operation) const;
+  /// What the member itself called: the two ends of a transfer differ.
+  Function function_of(const MemberRecord& member) const;
 
  private:
   /// The row's members that start at or after `start`, as indices in order of start.

@@ -110,12 +110,9 @@ void read_mpi_operations(const Overlay& overlay, const Group& group, AlignedInte
     return std::pair(member->interval.start, -member->interval.length());
   });
   for (const MemberRecord* const& member : members) {
-    const OperationRecord& operation = overlay.operations()[member->operation];
-    const bool receives =
-        is_point_to_point(operation.function) && member != overlay.members_of(operation).data();
     tracks.sink().add_slice(tracks.get("MPI operations", Section::kCpu, TrackShape::kFlat),
                             {.interval = member->interval,
-                             .name = to_string(receives ? Function::kRecv : operation.function),
+                             .name = to_string(overlay.function_of(*member)),
                              .kind = SliceKind::kCommunication,
                              .members = {&member, 1},
                              .process = group.processes.front()});
@@ -141,7 +138,23 @@ void read_capture_gaps(const Overlay& overlay, const Process& process, AlignedIn
   }
 }
 
+class SliceForwarder : public TrackSink {
+ public:
+  explicit SliceForwarder(const Timeline::SliceVisitor& visit) : visit_(visit) {}
+
+  void add_slice(const Track& track, const Slice& slice) override { visit_(track, slice); }
+  void add_value(const Track& /*track*/, AlignedTime /*time*/, double /*value*/) override {}
+
+ private:
+  const Timeline::SliceVisitor& visit_;
+};
+
 }  // namespace
+
+std::string_view Slice::full_name() const {
+  const auto* kernel = std::get_if<const Kernel*>(&source);
+  return kernel != nullptr ? (*strings)[(*kernel)->name] : name;
+}
 
 std::string_view to_string(Section section) {
   constexpr std::array kNames{"iterations", "path", "gpu", "cpu", "links", "network", "metrics"};
@@ -192,6 +205,12 @@ std::size_t Timeline::read(const Group& group, AlignedInterval within, TrackSink
     unreadable += read_process_tracks(*this, group, *process, within, tracks);
   }
   return unreadable;
+}
+
+void Timeline::for_each_slice(const Group& group, AlignedInterval within,
+                              const SliceVisitor& visit) const {
+  SliceForwarder forwarder(visit);
+  read(group, within, forwarder);
 }
 
 std::size_t Timeline::estimate_events(const Group& group, AlignedInterval within) const {

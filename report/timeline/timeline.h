@@ -8,6 +8,8 @@ namespace dprof::report {
 /// Thread-safe. `run` must outlive it.
 class Timeline {
  public:
+  using SliceVisitor = std::function<void(const Track&, const Slice&)>;
+
   /// `options` are those with which the overlay was written.
   Timeline(const Run& run, Overlay overlay, const analysis::Options& options);
 
@@ -18,6 +20,7 @@ class Timeline {
   /// Gives the sink everything of the group that touches `within`, in bounded memory. Returns how
   /// many events were in chunks that could not be read.
   std::size_t read(const Group& group, AlignedInterval within, TrackSink& sink) const;
+  void for_each_slice(const Group& group, AlignedInterval within, const SliceVisitor& visit) const;
   /// About how many events `read` would go through, without reading any.
   std::size_t estimate_events(const Group& group, AlignedInterval within) const;
 

@@ -91,6 +91,9 @@ struct Slice {
       source;
   const Process* process = nullptr;
   const StringTable* strings = nullptr;
+
+  /// A kernel's with its namespaces and arguments, which `name` leaves out.
+  std::string_view full_name() const;
 };
 
 /// Each track's slices come in order of start, longest first, and its values in order of time.
@@ -100,6 +103,8 @@ class TrackSink {
   virtual void add_slice(const Track& track, const Slice& slice) = 0;
   /// The value holds from `time` until the next one.
   virtual void add_value(const Track& track, AlignedTime time, double value) = 0;
+  /// Nothing was measured after `time`. A format that cannot say so gets a last value of 0.
+  virtual void end_values(const Track& track, AlignedTime time) { add_value(track, time, 0); }
 };
 
 }  // namespace dprof::report

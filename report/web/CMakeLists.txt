@@ -7,6 +7,6 @@ add_custom_command(OUTPUT ${embedded}
   DEPENDS embed.cmake ${page_files} VERBATIM)
 
 dprof_library(web USES dprof_perfetto dprof_report
-  PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB dprof::httplib Threads::Threads)
+  PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB dprof_http Threads::Threads)
 target_sources(dprof_web PRIVATE ${embedded})
 set_source_files_properties(${embedded} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Home folders on clusters are small, and an entry takes some five bytes an event.
+/// Home folders on clusters are small, and an entry takes some eight bytes an event.
 constexpr std::size_t kMostCachedRuns = 8;
 constexpr std::uintmax_t kMostCachedBytes = std::uintmax_t{2} << 30;
 
@@ -70,8 +70,8 @@ void trim_cache(const fs::path& folder) {
   std::sort(entries.rbegin(), entries.rend());
   std::uintmax_t bytes = 0;
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    for (const fs::directory_entry& file : fs::directory_iterator(entries[i].second)) {
-      bytes += file.file_size();
+    for (const fs::directory_entry& file : fs::recursive_directory_iterator(entries[i].second)) {
+      bytes += file.is_regular_file() ? file.file_size() : 0;
     }
     if (i >= kMostCachedRuns || (i > 0 && bytes > kMostCachedBytes)) {
       fs::remove_all(entries[i].second);
@@ -79,16 +79,16 @@ void trim_cache(const fs::path& folder) {
   }
 }
 
-/// Copies an analysis into the cache. A cache that is full or read-only only makes dprof slower.
-void keep(const RecordFolder& analysis, const fs::path& entry) {
+/// Copies files into the cache. A cache that is full or read-only only makes dprof slower.
+void keep(const RecordFolder& files, const fs::path& entry) {
   const fs::path staging = fmt::format("{}.{}", entry.string(), ::getpid());
   try {
     fs::create_directories(staging);
     fs::permissions(staging, fs::perms::owner_all);
-    analysis.copy_to(staging);
+    files.copy_to(staging);
     fs::remove_all(entry);
     fs::rename(staging, entry);
-    trim_cache(entry.parent_path());
+    trim_cache(cache_folder());
   } catch (const fs::filesystem_error&) {
     std::error_code ignored;
     fs::remove_all(staging, ignored);
@@ -99,7 +99,7 @@ void keep(const RecordFolder& analysis, const fs::path& entry) {
 std::shared_ptr<const AnalysedRun> load(const std::shared_ptr<const Run>& run,
                                         const analysis::Options& options, const fs::path& entry) {
   try {
-    auto analysed = std::make_shared<const AnalysedRun>(run, options, RecordFolder(entry));
+    auto analysed = std::make_shared<const AnalysedRun>(run, options, RecordFolder(entry), entry);
     std::error_code read_only;
     fs::last_write_time(entry, fs::file_time_type::clock::now(), read_only);
     return analysed;
@@ -136,15 +136,37 @@ std::shared_ptr<const AnalysedRun> AnalysedRun::open(std::shared_ptr<const Run> 
   if (!folder.empty()) {
     keep(scratch, entry);
   }
-  return std::make_shared<const AnalysedRun>(std::move(run), options, scratch);
+  return std::make_shared<const AnalysedRun>(std::move(run), options, scratch,
+                                             folder.empty() ? fs::path() : entry);
 }
 
 AnalysedRun::AnalysedRun(std::shared_ptr<const Run> run, const analysis::Options& options,
-                         const RecordFolder& folder)
+                         const RecordFolder& folder, fs::path cache_entry)
     : run_(std::move(run)),
       timeline_(*run_, Overlay(folder), options),
       activity_(folder),
-      overview_(folder.file("overview")) {}
+      overview_(folder.file("overview")),
+      cache_entry_(std::move(cache_entry)) {}
+
+const SearchIndex& AnalysedRun::search_index() const {
+  const std::lock_guard lock(search_mutex_);
+  if (!search_index_ && !cache_entry_.empty()) {
+    try {
+      search_index_.emplace(timeline_, RecordFolder(cache_entry_ / "search"));
+    } catch (const InputError&) {
+      search_index_.reset();  // It is absent or incomplete.
+    }
+  }
+  if (!search_index_) {
+    const RecordFolder scratch;
+    write_search_index(timeline_, scratch);
+    search_index_.emplace(timeline_, scratch);
+    if (!cache_entry_.empty()) {
+      keep(scratch, cache_entry_ / "search");
+    }
+  }
+  return *search_index_;
+}
 
 std::string_view AnalysedRun::overview() const {
   return {overview_.as<char>().data(), overview_.as<char>().size()};

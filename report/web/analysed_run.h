@@ -3,8 +3,10 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "report/web/activity.h"
+#include "report/web/search_index.h"
 
 namespace dprof::report {
 
@@ -23,20 +25,27 @@ class AnalysedRun {
                                                  std::string_view settings,
                                                  const std::function<void()>& on_miss);
 
+  /// `cache_entry` is where the search index is kept; "" for nowhere.
   AnalysedRun(std::shared_ptr<const Run> run, const analysis::Options& options,
-              const RecordFolder& folder);
+              const RecordFolder& folder, std::filesystem::path cache_entry = {});
 
   const Run& run() const { return *run_; }
   const Timeline& timeline() const { return timeline_; }
   const ActivityIndex& activity() const { return activity_; }
   /// The overview's JSON, gzipped.
   std::string_view overview() const;
+  /// The first call reads the whole run, unless the cache has the index. The overview does not
+  /// need it, and so does not wait for it.
+  const SearchIndex& search_index() const;
 
  private:
   std::shared_ptr<const Run> run_;
   Timeline timeline_;
   ActivityIndex activity_;
   MappedFile overview_;
+  std::filesystem::path cache_entry_;
+  mutable std::mutex search_mutex_;
+  mutable std::optional<SearchIndex> search_index_;
 };
 
 }  // namespace dprof::report

@@ -253,7 +253,8 @@ std::string findings_as_text(const analysis::Result& result) {
 
 }  // namespace
 
-void write_html(const Run& run, const analysis::Options& options, std::ostream& out) {
+void write_html(const Run& run, const std::filesystem::path& input,
+                const analysis::Options& options, std::ostream& out) {
   analysis::Result result;
   const std::shared_ptr<const Run> borrowed(&run, [](const Run* /*kept by the caller*/) {});
   const auto analysed = AnalysedRun::analyse(borrowed, options, &result);
@@ -262,9 +263,9 @@ void write_html(const Run& run, const analysis::Options& options, std::ostream& 
 
   const bool is_small = run.event_count() <= kSmallRunEvents && result.rows.size() <= kSmallRunRows;
   const std::size_t limit = is_small ? kSmallFileBytes : kLargeFileBytes;
-  const std::size_t taken = render_page(run.name, summary, overview).size();
+  const std::size_t taken = render_page({run.name, input}, summary, overview).size();
   const std::string timeline = embedded_json(*analysed, result, limit - std::min(taken, limit));
-  out << render_page(run.name, summary,
+  out << render_page({run.name, input}, summary,
                      fmt::format(R"({{"overview":"{}",{}}})", overview, timeline));
 }
 

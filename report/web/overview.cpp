@@ -7,7 +7,10 @@
 #include <sstream>
 
 #include "analysis/stats/gpu_summaries.h"
+#include "report/budget_parts.h"
 #include "report/formats.h"
+#include "report/web/kernel_names.h"
+#include "trace/metrics.h"
 #include "trace/names.h"
 #include "trace/optional_json.h"
 #include "trace/quality.h"
@@ -30,6 +33,7 @@ constexpr std::size_t kMostIterationsAtHome = 12;
 struct ShownIterations {
   std::vector<analysis::Iteration> slowest;  ///< Of every `stride`.
   std::deque<AlignedInterval> last;          ///< Those that the timeline opens on.
+  std::vector<int> numbers;                  ///< Of all.
 };
 
 ShownIterations choose_iterations(const analysis::Result& result, std::size_t stride) {
@@ -41,6 +45,7 @@ ShownIterations choose_iterations(const analysis::Result& result, std::size_t st
     } else if (iteration.interval.length() > shown.slowest.back().interval.length()) {
       shown.slowest.back() = iteration;
     }
+    shown.numbers.push_back(iteration.index);
     shown.last.push_back(iteration.interval);
     if (shown.last.size() > kMostIterationsAtHome) {
       shown.last.pop_front();
@@ -59,24 +64,42 @@ void keep_largest(std::vector<Item>& items, Weight weight, const char* name, Jso
   }
 }
 
+/// Only a matched operation is split into waiting and transfer. With none, their sums are 0 for
+/// want of a measurement.
+void forget_unmeasured_waits(analysis::Result& result, std::vector<analysis::Iteration>& shown) {
+  const auto forget = [](analysis::Figures& figures) {
+    figures.wait_ns.reset();
+    figures.transfer_ns.reset();
+  };
+  forget(result.typical);
+  for (analysis::Row& row : result.rows) {
+    forget(row.totals);
+  }
+  for (analysis::Iteration& iteration : shown) {
+    forget(iteration.mean);
+    for (analysis::RowIteration& part : iteration.rows) {
+      forget(part.figures);
+    }
+  }
+  if (result.steady) {
+    forget(result.steady->mean);
+  }
+}
+
+/// All but its iterations, which can take hundreds of megabytes.
+analysis::Result brief_copy(analysis::Result& result) {
+  std::vector<analysis::Iteration> iterations = std::exchange(result.iterations, {});
+  analysis::Result brief = result;
+  result.iterations = std::move(iterations);
+  brief.iterations_left_out = 0;
+  brief.revisit_iterations = nullptr;
+  brief.waits.clear();
+  return brief;
+}
+
 /// The report without the parts that the overview carries in a denser form.
-Json trimmed_report(const analysis::Result& result, const std::vector<analysis::Iteration>& shown,
+Json trimmed_report(analysis::Result brief, const std::vector<analysis::Iteration>& shown,
                     Json& omitted) {
-  analysis::Result brief{.name = result.name,
-                         .extent = result.extent,
-                         .iteration_source = result.iteration_source,
-                         .median_iteration_ns = result.median_iteration_ns,
-                         .steady = result.steady,
-                         .typical = result.typical,
-                         .rows = result.rows,
-                         .clocks = result.clocks,
-                         .collectives = result.collectives,
-                         .operations = result.operations,
-                         .fabric = result.fabric,
-                         .findings = result.findings,
-                         .what_ifs = result.what_ifs,
-                         .quality = result.quality,
-                         .blind_spots = result.blind_spots};
   for (const analysis::Iteration& iteration : shown) {
     const auto phases =
         std::span(iteration.phases).first(std::min(iteration.phases.size(), kMostPhases));
@@ -87,8 +110,9 @@ Json trimmed_report(const analysis::Result& result, const std::vector<analysis::
                                 .phases = {phases.begin(), phases.end()},
                                 .iteration_class = iteration.iteration_class});
   }
+  std::vector<std::string> iteration_lists;
   for (analysis::Finding& finding : brief.findings) {
-    finding.iterations.clear();
+    iteration_lists.push_back(format_numbers(std::exchange(finding.iterations, {}), 4));
   }
   keep_largest(brief.operations, &analysis::OperationSummary::count, "operations", omitted);
   keep_largest(brief.fabric.links, &analysis::LinkSummary::tx_bytes, "links", omitted);
@@ -98,8 +122,8 @@ Json trimmed_report(const analysis::Result& result, const std::vector<analysis::
   std::stringstream text;
   write_json(brief, text);
   Json report = Json::parse(text);
-  for (std::size_t i = 0; i < result.findings.size(); ++i) {
-    report["findings"][i]["iteration_list"] = format_numbers(result.findings[i].iterations, 4);
+  for (std::size_t i = 0; i < iteration_lists.size(); ++i) {
+    report["findings"][i]["iteration_list"] = iteration_lists[i];
   }
   return report;
 }
@@ -138,26 +162,78 @@ Json heat_json(const std::vector<analysis::Iteration>& shown, std::size_t rows) 
   return heat;
 }
 
-/// The rows that were waited for longest, each with every row's waiting for it.
+/// Those that were waited for longest, chosen or not, each with every row's waiting for it.
 Json awaited_json(const analysis::Result& result) {
-  std::vector<std::pair<Nanos, analysis::RowIndex>> totals(result.rows.size());
+  std::map<std::pair<Rank, std::optional<DeviceIndex>>, std::vector<const analysis::WaitEdge*>>
+      edges;
   for (const analysis::WaitEdge& edge : result.waits) {
-    if (const std::optional<analysis::RowIndex> row = edge.awaited) {
-      totals[*row] = {totals[*row].first + edge.wait_ns, *row};
+    if (edge.wait_ns > 0) {
+      edges[{edge.awaited_rank, edge.awaited_device}].push_back(&edge);
     }
   }
-  std::erase_if(totals, [](const auto& total) { return total.first == 0; });
-  std::ranges::sort(totals, std::greater());
+  std::vector<std::pair<Nanos, std::span<const analysis::WaitEdge* const>>> totals;
+  for (const auto& [awaited, own] : edges) {
+    totals.emplace_back(0, own);
+    for (const analysis::WaitEdge* edge : own) {
+      totals.back().first += edge->wait_ns;
+    }
+  }
+  std::ranges::stable_sort(totals, std::greater(), [](const auto& total) { return total.first; });
   totals.resize(std::min(totals.size(), kMostAwaited));
   Json awaited = Json::array();
-  for (const auto& [total_ns, row] : totals) {
+  for (const auto& [total_ns, own] : totals) {
     std::vector<Nanos> waiters(result.rows.size());
-    for (const analysis::WaitEdge& edge : result.waits) {
-      waiters[edge.waiter] += edge.awaited == row ? edge.wait_ns : 0;
+    for (const analysis::WaitEdge* edge : own) {
+      waiters[edge->waiter] += edge->wait_ns;
     }
-    awaited.push_back({{"row", row}, {"total_ns", total_ns}, {"waiters_ns", waiters}});
+    awaited.push_back({{"row", own.front()->awaited},
+                       {"rank", own.front()->awaited_rank.value},
+                       {"total_ns", total_ns},
+                       {"waiters_ns", waiters}});
   }
   return awaited;
+}
+
+Json budget_json(const analysis::Result& result) {
+  Json parts = Json::array();
+  if (result.steady) {
+    for (const auto& [key, name, ns] : budget_parts(*result.steady, result.rows)) {
+      parts.push_back({{"key", key}, {"name", name}, {"ns", ns}});
+    }
+  }
+  return parts;
+}
+
+Json classes_json(const analysis::Result& result) {
+  Json classes = Json::array();
+  for (const auto& [iteration_class, total] : result.classes) {
+    classes.push_back({{"class", name_of(iteration_class)},
+                       {"iterations", total.iterations},
+                       {"total_ns", total.ns}});
+  }
+  return classes;
+}
+
+/// What --ranks and --iterations leave out.
+Json filter_json(const Run& run, const analysis::Options& options,
+                 const std::vector<int>& numbers) {
+  std::vector<int> left_out;
+  for (const Rank rank : run.ranks()) {
+    if (!options.ranks.contains(rank.value)) {
+      left_out.push_back(rank.value);
+    }
+  }
+  return {
+      {"ranks_left_out", left_out},
+      {"iterations", options.iterations.is_everything() ? Json() : Json(format_numbers(numbers))}};
+}
+
+Json throttle_reasons_json() {
+  Json reasons = Json::array();
+  for (const auto& [bit, name] : metric::kThrottleReasonBits) {
+    reasons.push_back({{"bit", bit}, {"name", name}});
+  }
+  return reasons;
 }
 
 Json group_json(const Group& group, const analysis::Result& result) {
@@ -207,9 +283,14 @@ Json kernels_json(const analysis::stats::Selection& selection, Json& omitted) {
   auto kernels = analysis::stats::summarise_kernels(selection);
   keep_largest(
       kernels, [](const auto& kernel) { return kernel.duration_ns.total; }, "kernels", omitted);
+  std::vector<std::string> names(kernels.size());
+  std::ranges::transform(kernels, names.begin(), &analysis::stats::KernelSummary::name);
+  const std::vector<std::string> variants = kernel_variants(names);
   Json rows = Json::array();
   for (const auto& [name, duration_ns, launch, occupancy] : kernels) {
     rows.push_back({{"name", short_kernel_name(name).substr(0, kLongestName)},
+                    {"id", kernel_id_text(string_id(name))},
+                    {"variant", variants[rows.size()].substr(0, kLongestName)},
                     {"name_in_full", name.substr(0, kLongestName)},
                     {"total_ns", duration_ns.total},
                     {"count", duration_ns.count},
@@ -255,18 +336,26 @@ Json counters_json(const analysis::Quality& quality) {
 
 }  // namespace
 
-std::string overview_json(const Run& run, const analysis::Analysis& analysis,
-                          const Timeline& timeline, const analysis::Options& options) {
+std::string overview_json(const Run& run, analysis::Analysis& analysis, const Timeline& timeline,
+                          const analysis::Options& options) {
   const analysis::Result& result = analysis.result;
   const std::size_t most_columns = std::clamp<std::size_t>(
       kMostHeatCells / std::max<std::size_t>(result.rows.size(), 1), 1, kMostIterations);
   const std::size_t stride =
       std::max<std::size_t>(1, (result.iteration_count() + most_columns - 1) / most_columns);
-  const auto [shown, last] = choose_iterations(result, stride);
+  auto [shown, last, numbers] = choose_iterations(result, stride);
+  analysis::Result brief = brief_copy(analysis.result);
+  if (result.collectives.matched + result.collectives.partial == 0) {
+    forget_unmeasured_waits(brief, shown);
+  }
 
   Json omitted = Json::object();
   Json overview;
-  overview["report"] = trimmed_report(result, shown, omitted);
+  overview["report"] = trimmed_report(std::move(brief), shown, omitted);
+  overview["filter"] = filter_json(run, options, numbers);
+  overview["budget"] = budget_json(result);
+  overview["classes"] = classes_json(result);
+  overview["throttle_reasons"] = throttle_reasons_json();
   overview["duration_ns"] = result.extent.length();
   overview["home"] = home_json(result, last);
   overview["iteration_count"] = result.iteration_count();

@@ -8,7 +8,8 @@
 
 namespace dprof::report {
 
-std::string overview_json(const Run& run, const analysis::Analysis& analysis,
-                          const Timeline& timeline, const analysis::Options& options);
+/// `analysis` is the same afterwards.
+std::string overview_json(const Run& run, analysis::Analysis& analysis, const Timeline& timeline,
+                          const analysis::Options& options);
 
 }  // namespace dprof::report

@@ -35,9 +35,18 @@ std::string fill_slots(std::string_view form,
   return page += form;
 }
 
+/// With its parent folder, but no more: a page is passed around.
+std::filesystem::path last_two_names(const std::filesystem::path& input) {
+  std::error_code unknown;
+  std::filesystem::path path = std::filesystem::absolute(input, unknown).lexically_normal();
+  path = path.has_filename() ? path : path.parent_path();
+  return path.parent_path().filename() / path.filename();
+}
+
 }  // namespace
 
-std::string render_page(std::string_view title, std::string_view summary, std::string_view data) {
+std::string render_page(const PageHeading& heading, std::string_view summary,
+                        std::string_view data) {
   std::string_view form;
   std::string style;
   std::string modules;
@@ -51,7 +60,12 @@ std::string render_page(std::string_view title, std::string_view summary, std::s
       form = file.text;
     }
   }
+  const std::filesystem::path input = last_two_names(heading.input);
+  const std::string title = input.filename() == heading.name
+                                ? heading.name
+                                : fmt::format("{} ({})", heading.name, input.filename().string());
   return fill_slots(form, {{"title", html_text(title)},
+                           {"input", html_text(input.string())},
                            {"summary", html_text(summary)},
                            {"style", style},
                            {"modules", "{" + modules + "}"},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,9 +17,15 @@ struct PageFile {
 /// The files of `page/`. The build generates this.
 std::span<const PageFile> page_files();
 
+/// All runs of a program have one name, so the page also says which input it was made from.
+struct PageHeading {
+  std::string name;
+  std::filesystem::path input;
+};
+
 /// `data` is the JSON of a page that stands alone, holding no user's text but in Base64; without it
 /// the page asks its server. `summary` is plain text for readers that run no script.
-std::string render_page(std::string_view title, std::string_view summary = {},
+std::string render_page(const PageHeading& heading, std::string_view summary = {},
                         std::string_view data = {});
 
 std::string base64(std::string_view bytes);

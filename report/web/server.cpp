@@ -1,16 +1,16 @@
 #include "report/web/server.h"
 
 #include <fmt/format.h>
-#include <httplib.h>
 #include <sys/random.h>
 
-#include <charconv>
+#include <future>
 #include <nlohmann/json.hpp>
 
 #include "report/perfetto/perfetto.h"
+#include "report/web/answers.h"
 #include "report/web/page.h"
-#include "report/web/tile.h"
 #include "trace/errors.h"
+#include "transport/http/bounded_server.h"
 
 namespace dprof::report {
 namespace {
@@ -21,11 +21,6 @@ using httplib::Response;
 constexpr const char* kLoopback = "127.0.0.1";
 constexpr const char* kPlainText = "text/plain; charset=utf-8";
 constexpr const char* kJsonType = "application/json";
-/// Reading more of a rank than this for one screen would make zooming sluggish.
-constexpr std::size_t kMostEventsInTile = 150'000;
-/// Bounds an answer whatever resolution it asks for. No screen is as wide.
-constexpr Nanos kMostSteps = 20'000;
-constexpr std::size_t kMostSearchedGroups = 64;
 /// A browser keeps six connections open, and each holds a thread.
 constexpr std::size_t kServerThreads = 24;
 
@@ -83,103 +78,8 @@ void send_packed(const Request& request, Response& response, std::string body, c
   send_body(response, std::move(body), type);
 }
 
-std::int64_t whole_number(std::string_view text, const char* name, std::int64_t most) {
-  std::int64_t number = -1;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size() || number < 0 || number > most) {
-    throw UsageError(fmt::format("{} must be a whole number from 0 to {}", name, most));
-  }
-  return number;
-}
-
-/// One request's parameters and the analysis that it is answered from. Throws UsageError.
-class Question {
- public:
-  Question(const Request& request, const AnalysedRun& analysed)
-      : request_(request), analysed_(analysed) {}
-
-  const AnalysedRun& analysed() const { return analysed_; }
-  const Timeline& timeline() const { return analysed_.timeline(); }
-  std::string text(const char* name) const { return request_.get_param_value(name); }
-
-  std::size_t index(const char* name, std::size_t count) const {
-    return whole_number(text(name), name, static_cast<std::int64_t>(count) - 1);
-  }
-
-  /// Nanoseconds since the run's start.
-  Nanos time_ns(const char* name) const {
-    return whole_number(text(name), name, std::numeric_limits<Nanos>::max() / 4);
-  }
-
-  AlignedInterval stretch() const {
-    if (time_ns("to") <= time_ns("from")) {
-      throw UsageError("to must be later than from");
-    }
-    const AlignedTime start = timeline().overlay().extent().start;
-    return {start + time_ns("from"), start + time_ns("to")};
-  }
-
-  Nanos resolution_ns() const {
-    return std::max(time_ns("resolution"), stretch().length() / kMostSteps);
-  }
-
-  /// A list such as "0-3,7" of numbers below `count`.
-  std::vector<std::size_t> indices(const char* name, std::size_t count) const {
-    const NumberSet chosen = NumberSet::parse(text(name), name);
-    std::vector<std::size_t> found;
-    for (std::size_t i = 0; i < count; ++i) {
-      if (chosen.contains(static_cast<std::int64_t>(i))) {
-        found.push_back(i);
-      }
-    }
-    return found;
-  }
-
- private:
-  const Request& request_;
-  const AnalysedRun& analysed_;
-};
-
-std::string answer_activity(const Question& question) {
-  const Nanos from_ns = question.time_ns("from");
-  const Nanos to_ns = question.time_ns("to");
-  const Nanos resolution_ns = question.resolution_ns();
-  std::string strips;
-  for (const std::size_t row :
-       question.indices("rows", question.timeline().overlay().rows().size())) {
-    question.analysed().activity().append_strip(row, from_ns, to_ns, resolution_ns, strips);
-  }
-  if (strips.empty()) {
-    throw UsageError("rows names no row of the run");
-  }
-  return strips;
-}
-
-std::string answer_tile(const Question& question) {
-  const Timeline& timeline = question.timeline();
-  const std::size_t index = question.index("group", timeline.groups().size());
-  const Group& group = timeline.groups()[index];
-  if (group.kind == GroupKind::kRank &&
-      timeline.estimate_events(group, question.stretch()) > kMostEventsInTile) {
-    return "null";
-  }
-  return tile_json(timeline, index, question.stretch(), question.resolution_ns());
-}
-
-std::string answer_operation(const Question& question) {
-  const Timeline& timeline = question.timeline();
-  return operation_json(timeline, question.index("number", timeline.overlay().operations().size()));
-}
-
-std::string answer_search(const Question& question) {
-  const Timeline& timeline = question.timeline();
-  SearchQuery query{.text = question.text("text"),
-                    .groups = question.indices("groups", timeline.groups().size()),
-                    .from = timeline.overlay().extent().start + question.time_ns("from"),
-                    .backwards = question.text("direction") == "back"};
-  query.groups.resize(std::min(query.groups.size(), kMostSearchedGroups));
-  query.from = std::min(query.from, timeline.overlay().extent().end + 1);
-  return search_json(timeline, query);
+Question question_in(const Request& request, const AnalysedRun& analysed) {
+  return {{request.params.begin(), request.params.end()}, analysed};
 }
 
 /// Lets a writer of streams feed a chunked response.
@@ -198,10 +98,10 @@ class SinkBuffer : public std::streambuf {
 
 void send_perfetto(const Request& request, Response& response,
                    const std::shared_ptr<const AnalysedRun>& analysed) {
-  const Question question(request, *analysed);
+  const Question question = question_in(request, *analysed);
   PerfettoChoice choice{.within = question.stretch()};
   if (request.has_param("ranks")) {
-    choice.ranks = NumberSet::parse(question.text("ranks"), "ranks");
+    choice.ranks = question.numbers("ranks");
   }
   response.set_header("Content-Disposition", "attachment");
   response.set_chunked_content_provider("application/octet-stream",
@@ -221,7 +121,7 @@ std::string status_json(const FollowedRun::State& state) {
       .dump();
 }
 
-void add_routes(httplib::Server& server, FollowedRun& run) {
+void add_routes(httplib::Server& server, FollowedRun& run, const std::filesystem::path& input) {
   const auto route = [&](const char* path, const httplib::Server::Handler& handler) {
     server.Get(path, [handler](const Request& request, Response& response) {
       try {
@@ -235,11 +135,11 @@ void add_routes(httplib::Server& server, FollowedRun& run) {
   };
   const auto answer = [&](const char* path, const char* type, auto* answer_to) {
     route(path, [&run, type, answer_to](const Request& request, Response& response) {
-      send_packed(request, response, answer_to(Question(request, *run.state().analysed)), type);
+      send_packed(request, response, answer_to(question_in(request, *run.state().analysed)), type);
     });
   };
-  route("/", [&run](const Request& request, Response& response) {
-    send_packed(request, response, render_page(run.state().analysed->run().name),
+  route("/", [&run, input](const Request& request, Response& response) {
+    send_packed(request, response, render_page({run.state().analysed->run().name, input}),
                 "text/html; charset=utf-8");
   });
   route("/api/overview", [&run](const Request&, Response& response) {
@@ -256,6 +156,9 @@ void add_routes(httplib::Server& server, FollowedRun& run) {
   answer("/api/activity", "application/octet-stream", answer_activity);
   answer("/api/tile", kJsonType, answer_tile);
   answer("/api/operation", kJsonType, answer_operation);
+  answer("/api/iteration", kJsonType, answer_iteration);
+  answer("/api/linked", kJsonType, answer_linked);
+  answer("/api/match", kJsonType, answer_match);
   answer("/api/search", kJsonType, answer_search);
 }
 
@@ -265,7 +168,6 @@ void guard(httplib::Server& server, const std::string& token) {
                               {"Referrer-Policy", "no-referrer"},
                               {"X-Content-Type-Options", "nosniff"},
                               {"X-Frame-Options", "DENY"}});
-  server.set_payload_max_length(0);
   server.set_pre_routing_handler([token](const Request& request, Response& response) {
     if (!names_loopback(request.get_header_value("Host"))) {
       refuse(response, 403, "dprof view answers only at localhost; from elsewhere, use ssh -L");
@@ -280,20 +182,14 @@ void guard(httplib::Server& server, const std::string& token) {
 
 }  // namespace
 
-void serve_viewer(FollowedRun& run, int port,
+void serve_viewer(FollowedRun& run, const std::filesystem::path& input, int port,
                   const std::function<void(const ViewerAddress&)>& on_ready) {
-  httplib::Server server;
-  server.new_task_queue = [] { return new httplib::ThreadPool(kServerThreads); };
+  transport::BoundedServer server(kServerThreads);
   server.set_tcp_nodelay(true);
   server.set_keep_alive_max_count(1000);
-  // The library's default, SO_REUSEPORT, would share a port with a viewer of another run.
-  server.set_socket_options([](int socket) {
-    const int yes = 1;
-    ::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  });
   const std::string token = new_token();
   guard(server, token);
-  add_routes(server, run);
+  add_routes(server, run, input);
 
   const int bound = port == 0 ? server.bind_to_any_port(kLoopback)
                               : (server.bind_to_port(kLoopback, port) ? port : -1);
@@ -302,6 +198,11 @@ void serve_viewer(FollowedRun& run, int port,
                                  kLoopback, port, std::strerror(errno)));
   }
   on_ready({bound, fmt::format("http://{}:{}/?token={}", kLoopback, bound, token)});
+  // The index is made while the reader looks at the overview. If that fails, a search tries again
+  // and says why.
+  const auto indexing = std::async(std::launch::async, [analysed = run.state().analysed]() mutable {
+    std::exchange(analysed, nullptr)->search_index();
+  });
   server.listen_after_bind();
 }
 

@@ -13,8 +13,8 @@ struct ViewerAddress {
 };
 
 /// Listens on `port` (0: any free one), calls `on_ready`, and serves until the process ends. Throws
-/// InputError if the port cannot be had.
-void serve_viewer(FollowedRun& run, int port,
+/// InputError if the port cannot be had. `input` only names the page.
+void serve_viewer(FollowedRun& run, const std::filesystem::path& input, int port,
                   const std::function<void(const ViewerAddress&)>& on_ready);
 
 }  // namespace dprof::report

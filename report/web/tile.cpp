@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "report/timeline/details.h"
-#include "trace/parallel.h"
+#include "report/web/kernel_names.h"
 
 namespace dprof::report {
 namespace {
@@ -57,11 +57,15 @@ class TileBuilder : public TrackSink {
   void add_value(const Track& track, AlignedTime time, double value) override {
     auto& values = track_data(track).values;
     if (values.size() >= 2 && time - values[values.size() - 2].first < resolution_ns_) {
-      double& peak = values[values.size() - 2].second;
+      std::optional<double>& peak = values[values.size() - 2].second;
       peak = std::max(peak, values.back().second);
       values.pop_back();
     }
     values.emplace_back(time, value);
+  }
+
+  void end_values(const Track& track, AlignedTime time) override {
+    track_data(track).values.emplace_back(time, std::nullopt);
   }
 
   void describe(Json& tile, std::vector<std::uint32_t>* operations) {
@@ -81,12 +85,17 @@ class TileBuilder : public TrackSink {
         }
       }
       for (const auto& [time, value] : data.values) {
-        track["values"].push_back({time - overlay_.extent().start, std::round(value * 100) / 100});
+        track["values"].push_back({time - overlay_.extent().start,
+                                   value ? Json(std::round(*value * 100) / 100) : Json()});
       }
       tile["tracks"].push_back(std::move(track));
     }
     tile["names"] = std::move(names_);
     tile["details"] = std::move(details_);
+    tile["fused"] = std::move(fused_);
+    if (operations != nullptr) {
+      operations->insert(operations->end(), fused_operations_.begin(), fused_operations_.end());
+    }
   }
 
  private:
@@ -104,7 +113,7 @@ class TileBuilder : public TrackSink {
   struct TrackData {
     Track track;
     std::vector<std::vector<Drawn>> lanes;
-    std::vector<std::pair<AlignedTime, double>> values;
+    std::vector<std::pair<AlignedTime, std::optional<double>>> values;
   };
 
   TrackData& track_data(const Track& track) {
@@ -115,17 +124,23 @@ class TileBuilder : public TrackSink {
     return entry->second;
   }
 
+  /// Kernels that share a short name have a number each, and details that hold the full name.
   std::int64_t name_number(const Slice& slice) {
+    const auto* kernel = std::get_if<const Kernel*>(&slice.source);
+    const StringId id = kernel != nullptr ? (*kernel)->name : string_id(slice.name);
     const auto [number, is_new] =
-        number_for(name_numbers_, string_id(slice.name).value + static_cast<int>(slice.kind));
+        number_for(name_numbers_, id.value + static_cast<int>(slice.kind));
     if (is_new) {
       names_.push_back(Json::array({slice.name, to_string(slice.kind)}));
+    }
+    if (is_new && kernel != nullptr) {
+      names_.back().push_back(kernel_id_text(id));
+      names_.back().push_back(details_number(details_of(slice, overlay_)));
     }
     return number;
   }
 
-  std::int64_t details_number(const Slice& slice) {
-    const std::vector<SliceDetail> details = details_of(slice, overlay_);
+  std::int64_t details_number(const std::vector<SliceDetail>& details) {
     if (details.empty()) {
       return kUnknown;
     }
@@ -145,16 +160,28 @@ class TileBuilder : public TrackSink {
   Drawn draw(const Slice& slice) {
     Drawn drawn{.interval = slice.interval,
                 .name = name_number(slice),
-                .details = details_number(slice),
+                .details = details_number(details_of(slice, overlay_)),
                 .longest_ns = slice.interval.length()};
     if (!slice.members.empty()) {
       drawn.wait_ns = slice.members.front()->transfer_start - slice.interval.start;
       drawn.operation = slice.members.front()->operation;
     }
+    if (slice.members.size() > 1) {
+      add_fused(slice, drawn.operation);
+    }
     if (slice.launch != 0) {
       drawn.launch = number_for(launch_numbers_, slice.launch).first;
     }
     return drawn;
+  }
+
+  void add_fused(const Slice& slice, std::int64_t first_operation) {
+    Json parts = Json::array();
+    for (const MemberRecord* member : slice.members) {
+      parts.push_back({member->operation, details_number(details_of(*member, slice, overlay_))});
+      fused_operations_.push_back(member->operation);
+    }
+    fused_.push_back({slice.interval.start - overlay_.extent().start, first_operation, parts});
   }
 
   /// The merged slice has the name of its longest part and the details of its first.
@@ -202,37 +229,8 @@ class TileBuilder : public TrackSink {
   std::unordered_map<std::uint64_t, std::int64_t> launch_numbers_;
   Json names_ = Json::array();
   Json details_ = Json::array();
-};
-
-/// Keeps the match that starts nearest to the query's time, within one stretch.
-class NearestMatch : public TrackSink {
- public:
-  NearestMatch(const SearchQuery& query, AlignedInterval within) : query_(query), within_(within) {}
-
-  void add_slice(const Track& track, const Slice& slice) override {
-    const AlignedTime start = slice.interval.start;
-    const auto same_letter = [](unsigned char a, unsigned char b) {
-      return std::tolower(a) == std::tolower(b);
-    };
-    if (track.section >= Section::kGpu && start >= within_.start &&
-        std::abs(start - query_.from) < distance_ns &&
-        std::search(slice.name.begin(), slice.name.end(), query_.text.begin(), query_.text.end(),
-                    same_letter) != slice.name.end()) {
-      distance_ns = std::abs(start - query_.from);
-      interval = slice.interval;
-      track_name = track.name;
-    }
-  }
-
-  void add_value(const Track& /*track*/, AlignedTime /*time*/, double /*value*/) override {}
-
-  Nanos distance_ns = std::numeric_limits<Nanos>::max();
-  AlignedInterval interval;
-  std::string track_name;
-
- private:
-  const SearchQuery& query_;
-  AlignedInterval within_;
+  Json fused_ = Json::array();
+  std::vector<std::uint32_t> fused_operations_;
 };
 
 }  // namespace
@@ -255,30 +253,6 @@ std::string operation_json(const Timeline& timeline, std::uint32_t number) {
                        member.transfer_start - member.interval.start, member.interval.length()});
   }
   return dump_tile(members);
-}
-
-std::string search_json(const Timeline& timeline, const SearchQuery& query) {
-  // Stretches grow from the query's time outwards, so a near match is found quickly.
-  constexpr Nanos kGrowth = 8;
-  const AlignedInterval extent = timeline.overlay().extent();
-  const Nanos reach_ns = query.backwards ? query.from - extent.start : extent.end - query.from;
-  for (Nanos near = 0, far = kSecond; near <= reach_ns; near = std::exchange(far, far * kGrowth)) {
-    const AlignedInterval stretch =
-        query.backwards ? AlignedInterval{query.from - far, query.from - near}
-                        : AlignedInterval{query.from + near + 1, query.from + far + 1};
-    std::vector<NearestMatch> matches(query.groups.size(), {query, stretch});
-    parallel_for(matches.size(), [&](std::size_t i) {
-      timeline.read(timeline.groups().at(query.groups[i]), stretch, matches[i]);
-    });
-    const auto best = std::ranges::min_element(matches, {}, &NearestMatch::distance_ns);
-    if (best != matches.end() && !best->track_name.empty()) {
-      return dump_tile({{"group", query.groups[best - matches.begin()]},
-                        {"track", best->track_name},
-                        {"start", best->interval.start - extent.start},
-                        {"end", best->interval.end - extent.start}});
-    }
-  }
-  return "null";
 }
 
 }  // namespace dprof::report

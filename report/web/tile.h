@@ -16,14 +16,4 @@ std::string tile_json(const Timeline& timeline, std::size_t group, AlignedInterv
 /// The ranks of a matched operation, each as [row, start, waiting, length].
 std::string operation_json(const Timeline& timeline, std::uint32_t number);
 
-struct SearchQuery {
-  std::string text;  ///< Part of a name, in any letter case.
-  std::vector<std::size_t> groups;
-  AlignedTime from;
-  bool backwards = false;
-};
-
-/// The matching slice that starts next after `from`, or last before it; null if there is none.
-std::string search_json(const Timeline& timeline, const SearchQuery& query);
-
 }  // namespace dprof::report

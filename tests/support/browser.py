@@ -1,4 +1,4 @@
-"""Drives the viewer in headless Chromium, for the tests and the benchmark."""
+"""Drives the viewer in headless Chromium or Firefox, for the tests and the benchmark."""
 
 import contextlib
 import json
@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from urllib.parse import parse_qsl, urlsplit
 
-from harness import DPROF, environment, wait_until
+from harness import DPROF, SOURCE, environment, wait_until
 
 # Chromium contacts its makers unless it is told not to. The last flag makes any name but
 # localhost fail to resolve, so that not even a fault in the page can reach the network.
@@ -18,26 +18,40 @@ FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
 ]
 
-# The plot of every timeline canvas starts this far from its left edge.
+# The same for Firefox, whose driver turns off its updates and telemetry.
+FIREFOX_PREFERENCES = {"network.dns.disabled": True, "network.proxy.type": 0}
+
+# The plot of every timeline canvas starts this far from its left edge, in a wide window.
 GUTTER = 200
 
 
-def why_unavailable():
+def geckodriver():
+    """Debian has none, so scripts/test installs conda-forge's."""
+    return shutil.which("geckodriver") or shutil.which(SOURCE / "build-geckodriver/bin/geckodriver")
+
+
+def firefox():
+    return shutil.which("firefox-esr") or shutil.which("firefox")
+
+
+def why_unavailable(name="chromium"):
     """What is missing for a browser to be driven, or None."""
     try:
         import selenium  # noqa: F401
     except ImportError:
         return "python3-selenium is not installed"
-    missing = [name for name in ("chromium", "chromedriver") if not shutil.which(name)]
+    programs = ({"firefox": firefox(), "geckodriver": geckodriver()} if name == "firefox" else
+                {program: shutil.which(program) for program in ("chromium", "chromedriver")})
+    missing = [program for program, path in programs.items() if not path]
     return f"{missing[0]} is not on the PATH" if missing else None
 
 
 @contextlib.contextmanager
-def viewer(*arguments, cache):
+def viewer(*arguments, cache, **variables):
     """Runs `dprof view`, and gives the address that it prints."""
     process = subprocess.Popen(
         [str(word) for word in (DPROF, "view", *arguments)], stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE, text=True, env=environment(XDG_CACHE_HOME=cache))
+        stdout=subprocess.PIPE, text=True, env=environment(XDG_CACHE_HOME=cache, **variables))
     try:
         address = process.stdout.readline().strip()
         assert address, "dprof view ended without an address"
@@ -48,6 +62,8 @@ def viewer(*arguments, cache):
 
 
 class Browser:
+    """Chromium."""
+
     def __init__(self, downloads, size=(1400, 900), density=1):
         from selenium import webdriver
         from selenium.webdriver.chrome.service import Service
@@ -64,8 +80,11 @@ class Browser:
         self.home = None
         self.driver = webdriver.Chrome(
             service=Service(shutil.which("chromedriver")), options=options)
+        self.resize(*size, density)
+
+    def resize(self, width, height, density=1):
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
-            "width": size[0], "height": size[1], "deviceScaleFactor": density, "mobile": False})
+            "width": width, "height": height, "deviceScaleFactor": density, "mobile": False})
 
     def quit(self):
         self.driver.quit()
@@ -142,6 +161,23 @@ class Browser:
     def click_at(self, x, y):
         self.drag((x, y), (x, y))
 
+    def double_click_at(self, x, y):
+        """With time between the clicks for the page to answer the first."""
+        self.click_at(x, y)
+        for kind in ("Pressed", "Released"):
+            self.mouse(kind, x, y, button="left", clickCount=2)
+        self.settle()
+
+    def colour_at(self, selector, x, y):
+        """Red, green and blue of a canvas at a point of the window, with what lies under it."""
+        return self.script("""
+            const [canvas, x, y] = arguments, frame = canvas.getBoundingClientRect();
+            const copy = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+            copy.fillStyle = getComputedStyle(canvas).getPropertyValue("--surface");
+            copy.fillRect(0, 0, 1, 1);
+            copy.drawImage(canvas, Math.round(frame.x - x), Math.round(frame.y - y));
+            return [...copy.getImageData(0, 0, 1, 1).data.slice(0, 3)]""", self.one(selector), x, y)
+
     def console_errors(self):
         return [entry["message"] for entry in self.driver.get_log("browser")
                 if entry["level"] in ("SEVERE", "WARNING")]
@@ -153,3 +189,34 @@ class Browser:
         addresses = [message["params"]["request"]["url"] for message in messages
                      if message["method"] == "Network.requestWillBeSent"]
         return [url for url in addresses if not url.startswith(("data:", "blob:", "chrome:"))]
+
+
+class Firefox(Browser):
+    """It has no logs to read, so `console_errors` and `requests` are Chromium's alone."""
+
+    def __init__(self, downloads, size=(1400, 900)):
+        from selenium import webdriver
+        from selenium.webdriver.firefox.service import Service
+
+        options = webdriver.FirefoxOptions()
+        options.binary_location = firefox()
+        options.add_argument("-headless")
+        for name, value in FIREFOX_PREFERENCES.items():
+            options.set_preference(name, value)
+        options.ignore_local_proxy_environment_variables()
+        self.downloads = downloads
+        self.home = None
+        self.driver = webdriver.Firefox(
+            service=Service(geckodriver(), log_path=os.devnull), options=options)
+        self.driver.set_window_size(*size)
+
+    def mouse(self, kind, x, y, **_):
+        from selenium.webdriver.common.actions.action_builder import ActionBuilder
+
+        actions = ActionBuilder(self.driver, duration=0)
+        pointer = actions.pointer_action.move_to_location(round(x), round(y))
+        if kind == "Pressed":
+            pointer.pointer_down()
+        elif kind == "Released":
+            pointer.pointer_up()
+        actions.perform()

@@ -95,10 +95,18 @@ TEST_F(TracksTest, ACounterBecomesItsRateBetweenReadings) {
 
 TEST_F(TracksTest, AStretchBetweenTwoReadingsHasTheValuesInForce) {
   add_readings("gpu0/nvlink1", PortKind::kNvLink, metric::kRxBytes, {{0, 0}, {8, 80}});
-  add_readings("gpu0", PortKind::kGpu, metric::kSmActivePct, {{0, 40}, {8, 90}});
+  add_readings("gpu0", PortKind::kGpu, metric::kSmClockMhz, {{0, 1400}, {8, 1900}});
   EXPECT_THAT(read(GroupKind::kHost, 3, 4),
               ElementsAre("links gpu0/nvlink1 · Received: 10 bytes/s from 3",
-                          "metrics gpu0 · SMs active: 40 % from 3"));
+                          "metrics gpu0 · SM clock: 1400 MHz from 3"));
+}
+
+TEST_F(TracksTest, AMeanCoversTheTimeBeforeItsReading) {
+  add_readings("gpu0", PortKind::kGpu, metric::kSmActivePct, {{0, 5}, {2, 60}, {3, 0}, {4, 30}});
+  EXPECT_THAT(read(GroupKind::kHost), ElementsAre("metrics gpu0 · SMs active: 60 % from 0",
+                                                  "metrics gpu0 · SMs active: 0 % from 2",
+                                                  "metrics gpu0 · SMs active: 30 % from 3",
+                                                  "metrics gpu0 · SMs active: 0 % from 4"));
 }
 
 TEST_F(TracksTest, ARangeThatNeverEndedShowsUpToItsLastNotice) {

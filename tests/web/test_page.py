@@ -1,41 +1,14 @@
 import json
 
 import pytest
-from browser import GUTTER, viewer
+from browser import viewer
 from foreign_traces import kernel, write_kineto
 from harness import FIXTURES, OUTSIDE_TRACES, TOOLS, WRAP
 from harness import dprof, outside_trace, report, run, wait_until
 from late_rank_trace import ALL_REDUCE, HOSTILE, write_job
 from perfetto_trace import Trace
-from timed_steps_trace import write_steps
+from viewer_page import COLLECTIVE_Y, ENTER, FIRST_STEP, GEMM_Y, MS, find, html, point
 from wrapped import job, python
-
-MS = 1_000_000
-ENTER = "\ue007"
-FIRST_STEP = "#view=timeline&from=0&to=10000000"
-# From the top of a panel to the middle of its first tracks, for the job of late_rank_trace.
-GEMM_Y, COLLECTIVE_Y = 28, 66
-
-
-def html(source, folder, *options):
-    dprof("report", source, "--format", "html", "-o", folder / "report.html", *options)
-    return (folder / "report.html").as_uri()
-
-
-@pytest.fixture(scope="module")
-def saved(late_job):
-    return html(late_job, late_job.parent)
-
-
-@pytest.fixture(params=["saved", "served"])
-def address(request):
-    return request.getfixturevalue(request.param)
-
-
-def point(browser, panel, share, y):
-    """A share of the way across a panel's plot."""
-    frame = browser.frame(f"[data-panel={panel}] canvas")
-    return frame["x"] + GUTTER + share * (frame["width"] - GUTTER), frame["y"] + y
 
 
 def span_below(browser, limit):
@@ -153,7 +126,7 @@ def test_hostile_names_stay_text(browser, tmp_path):
     name = "<img src=x onerror=window.hacked=1>"
     browser.open(html(write_job(tmp_path / name, HOSTILE), tmp_path))
     assert browser.driver.title == f"{name} · dprof"
-    for card in ["findings", "operations", "clocks"]:
+    for card in ["verdict", "findings", "layout", "operations", "clocks"]:
         assert HOSTILE in browser.text(f"[data-card={card}]")
     browser.open(browser.driver.current_url.split("#")[0] + FIRST_STEP + "&find=" + name)
     browser.click_at(*point(browser, "gpu", 0.05, GEMM_Y))
@@ -191,6 +164,7 @@ def test_the_page_follows_a_running_job(browser, tmp_path):
             wait_until(lambda: not browser.text(".status"), "the page to stop being live")
             browser.settle()
             assert "step" in browser.hover(*point(browser, "cpu", 0.5, 28))
+            assert int(find(browser, "step").split(" of ")[1].replace(",", "")) >= steps
             browser.leave()
 
 
@@ -213,7 +187,7 @@ def test_a_recorded_set_opens_in_a_small_file(browser, tmp_path, recording):
 
 def test_a_job_that_was_not_seen_whole_is_inconclusive(browser, tmp_path):
     browser.open(html(write_kineto(tmp_path / "rank0.json", [kernel("gemm", 1, 100)], 0), tmp_path))
-    shown = browser.text("[data-card=findings]")
+    shown = browser.text("[data-card=verdict]")
     assert "Inconclusive" in shown and "stands out" not in shown
     assert "Rank 1 has no trace" in browser.text(".blind-spot")
 
@@ -230,13 +204,3 @@ def test_a_gain_is_a_share_of_a_step_or_else_of_the_run(browser, tmp_path, late_
     unexplained, quality = result["quality"]["unexplained_pct"], browser.text("[data-card=quality]")
     assert ("Unexplained" not in quality if unexplained is None
             else f"{unexplained:.1f}% of the steady steps' critical paths" in quality)
-
-
-def test_the_overview_is_of_the_steady_step(browser, tmp_path):
-    browser.open(html(write_steps(tmp_path / "job", [6000, *[10] * 9]), tmp_path))
-    assert "10.0 ms\nmedian of 9 steady steps\nCompute\n9.79 ms" in browser.text(".figures")
-    chart = "[data-card=breakdown] canvas"
-    browser.script("arguments[0].scrollIntoView()", browser.one(chart))
-    frame = browser.frame(chart)
-    assert "(ProfilerStep#0), warm-up" in browser.hover(frame["x"] + 70, frame["y"] + 100)
-    assert "The scale leaves out warm-up" in browser.text("[data-card=breakdown]")

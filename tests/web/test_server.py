@@ -7,13 +7,14 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 from browser import viewer
+from foreign_traces import kernel, write_kineto
 from harness import TOOLS, dprof, report, run
 from late_rank_trace import ALL_REDUCE
 from perfetto_trace import Trace
 
 MS = 1_000_000
 ROUTES = ["/", "/api/overview", "/api/status", "/api/activity", "/api/tile", "/api/operation",
-          "/api/search", "/api/perfetto"]
+          "/api/search", "/api/perfetto", "/api/match", "/api/linked", "/api/iteration"]
 ACTIVITIES = ["compute", "overlap", "transfer", "waiting", "communication", "memory"]
 
 
@@ -83,6 +84,9 @@ def test_no_path_reaches_a_file(served, late_job):
     ("activity", {"rows": 7, "from": 0, "to": 5, "resolution": 0}, "no row"),
     ("operation", {"number": 4}, "number must be"),
     ("search", {"text": "a", "groups": "x", "from": 0}, "groups"),
+    ("match", {"kernel": "xyz", "from": 0, "group": 0, "tie": 0}, "kernel must be"),
+    ("linked", {"group": 3, "track": "", "start": 0, "end": 1}, "group must be"),
+    ("iteration", {"number": -1}, "number must be"),
 ])
 def test_a_bad_parameter_is_named(served, route, fields, message):
     assert message in ask(served, route, status=400, **fields).decode()
@@ -100,6 +104,29 @@ def test_search_finds_the_next_and_the_previous_match(served):
         "group": 2, "track": "GPU 0 stream 7", "start": 4_120_000, "end": 5_120_000}
     assert find(from_=4_120_000, direction="back")["start"] == 120_000
     assert find(from_=35 * MS) is None
+
+
+def test_every_match_is_met_once_in_each_direction(tmp_path):
+    """More of one name than one list of the index holds, and three that start together."""
+    events = [kernel("gemm", 10 * (i // 3), 5, stream=i % 3) for i in range(270)]
+    for rank in range(2):
+        write_kineto(tmp_path / f"job/rank{rank}.json", events[:None if rank else 9], rank,
+                     host_name="a")
+
+    def walk(address, direction):
+        match, matches = {"start": 0, "group": 0, "tie": 0}, []
+        for _ in range(279):
+            match = json.loads(ask(address, "match", text="gemm", direction=direction,
+                                   from_=match["start"], group=match["group"], tie=match["tie"]))
+            matches.append(match)
+        return matches
+
+    with viewer(tmp_path / "job", cache=tmp_path) as address:
+        onwards, backwards = walk(address, "on"), walk(address, "back")
+    assert [(match["number"], match["total"]) for match in onwards] == [
+        (number + 1, 279) for number in range(279)]
+    assert len({(match["start"], match["group"], match["track"]) for match in onwards}) == 279
+    assert onwards == backwards[::-1] == sorted(onwards, key=lambda match: match["start"])
 
 
 def test_the_visible_range_is_saved_as_a_perfetto_trace(served):
@@ -130,7 +157,8 @@ def test_an_analysed_run_opens_from_the_cache_until_its_options_change(tmp_path,
     def visit(*options, cache=tmp_path / "cache"):
         with viewer(tmp_path / "run", *options, cache=cache) as address:
             tile = ask(address, "tile", group=2, from_=0, to=500 * MS, resolution=0)
-            return "analysing" in capfd.readouterr().err, ask(address, "overview"), tile
+            match = ask(address, "match", text="gemm", from_=0, group=0, tie=0)
+            return "analysing" in capfd.readouterr().err, ask(address, "overview"), tile, match
 
     analysed, *answers = visit()
     assert analysed and visit() == (False, *answers)

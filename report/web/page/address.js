@@ -3,6 +3,9 @@
 
 /** @import {Place} from "./types.js" */
 
+/** The start of a slice's name is enough to tell it from others with its times. */
+const LONGEST_NAME = 40;
+
 /** @returns {{view: string, metric: string, place: Place}} */
 export function readAddress() {
   const fields = new URLSearchParams(location.hash.slice(1));
@@ -13,9 +16,12 @@ export function readAddress() {
   };
   /** @type {(first: string, last: string) => import("./types.js").Stretch | undefined} */
   const stretch = (first, last) => {
-    const [start, end] = [number(first), number(last)];
-    return start !== undefined && end !== undefined && start < end ? { start, end } : undefined;
+    const [from, to] = [number(first), number(last)];
+    return from !== undefined && to !== undefined && from < to ? { start: from, end: to } : undefined;
   };
+  const [group, start, end] = [number("group"), number("at"), number("ends")];
+  const slice = group === undefined || start === undefined || end === undefined
+    ? undefined : { group, start, end, track: fields.get("track") ?? "", name: fields.get("slice") ?? "" };
   return {
     view: fields.get("view") === "timeline" ? "timeline" : "overview",
     metric: fields.get("metric") ?? "",
@@ -23,9 +29,11 @@ export function readAddress() {
       view: stretch("from", "to"),
       range: stretch("mark", "until"),
       rank: number("rank"),
+      slice,
       operation: number("operation"),
       finding: number("finding"),
       query: fields.get("find") ?? "",
+      kernel: fields.get("kernel") ?? undefined,
       path: fields.has("path"),
     },
   };
@@ -44,13 +52,24 @@ export function writeAddress({ view, metric, place }, isStep) {
     mark: place.range && Math.round(place.range.start),
     until: place.range && Math.round(place.range.end),
     rank: place.rank,
+    group: place.slice?.group,
+    track: place.slice?.track,
+    slice: place.slice?.name.slice(0, LONGEST_NAME),
+    at: place.slice?.start,
+    ends: place.slice?.end,
     operation: place.operation,
     finding: place.finding,
     find: place.query,
+    kernel: place.kernel,
     path: place.path ? 1 : undefined,
   }).flatMap(([name, value]) => (value === undefined || value === "" ? [] : [[name, `${value}`]]));
   const fragment = `#${new URLSearchParams(fields)}`;
   if (fragment !== location.hash) {
     history[isStep ? "pushState" : "replaceState"](null, "", fragment);
   }
+}
+
+/** Lets the Back button return to the present address, which is about to be rewritten. */
+export function keepAddress() {
+  history.pushState(null, "", location.hash);
 }

@@ -88,6 +88,9 @@ export function numberList(numbers, mostRuns = Infinity) {
   return shown.join(",") + (runs.length > mostRuns ? "…" : "");
 }
 
+/** @param {string} words */
+export const capitalised = (words) => words.charAt(0).toUpperCase() + words.slice(1);
+
 /**
  * "exposed_comm" as "Exposed comm".
  * @param {string} key
@@ -95,7 +98,7 @@ export function numberList(numbers, mostRuns = Infinity) {
 export function label(key) {
   const words = key.replace(/_(ns|gbps|pct)$/, "").replaceAll("_", " ")
     .replace(/\b(gpu|cpu|mpi|nccl)\b/g, (letters) => letters.toUpperCase());
-  return words.charAt(0).toUpperCase() + words.slice(1);
+  return capitalised(words);
 }
 
 /**
@@ -119,14 +122,24 @@ export function byKey(key, value) {
   if (key.endsWith("_gbps")) {
     return bandwidth(value);
   }
+  if (key === "rank" || key.endsWith("_rank")) {
+    return String(value);
+  }
   return key.endsWith("_pct") ? percent(value) : count(value);
 }
 
 /**
  * @param {number} value
  * @param {string} unit As `trace/metrics.h` spells it.
+ * @param {{bit: number, name: string}[]} bitNames
  */
-export function reading(value, unit) {
+export function reading(value, unit, bitNames) {
+  if (unit === "bits") {
+    return bitNames.filter(({ bit }) => value & bit).map(({ name }) => name).join(", ") || "not throttled";
+  }
+  if (unit === "flag") {
+    return value ? "up" : "down";
+  }
   if (unit === "bytes/s" || unit === "bytes") {
     return unit === "bytes" ? bytes(value) : rate(value);
   }

@@ -1,8 +1,9 @@
 // The page: a header, and under it the overview or the timeline.
 
-import { readAddress, writeAddress } from "./address.js";
+import { keepAddress, readAddress, writeAddress } from "./address.js";
+import { Connection } from "./connection.js";
 import { button, element, setChildren } from "./dom.js";
-import { counted, duration } from "./format.js";
+import { count, counted, duration } from "./format.js";
 import { OverviewPage } from "./overview/overview.js";
 import { EmbeddedSource } from "./source/embedded.js";
 import { ServerSource } from "./source/server.js";
@@ -12,7 +13,6 @@ import { hideTip } from "./tooltip.js";
 
 /** @import {Overview, Place, Source} from "./types.js" */
 
-const POLL_MS = 1000;
 /** Browsers limit how often a page may rewrite its address. */
 const ADDRESS_DELAY_MS = 120;
 
@@ -20,39 +20,46 @@ class App {
   /**
    * @param {Source} source
    * @param {Overview} overview
+   * @param {string} input What the run was read from.
    */
-  constructor(source, overview) {
+  constructor(source, overview, input) {
     this.source = source;
     this.view = "overview";
     this.addressTimer = 0;
     const theme = new Theme(() => this.redraw());
-    this.timeline = new TimelinePage(source, overview, () => this.noteAddress());
+    this.timeline = new TimelinePage(source, overview, () => this.noteAddress(), () => {
+      writeAddress(this.address(), false);
+      keepAddress();
+    });
     this.overview = new OverviewPage((place) => this.visit(place), () => this.noteAddress());
     this.summary = element("span", "run-facts");
-    this.status = element("span", { class: "status", role: "status" });
+    this.connection = new Connection();
     this.tabs = ["Overview", "Timeline"].map((name) =>
       button(name, () => this.step(name.toLowerCase()), { role: "tab", "data-view": name.toLowerCase() }));
     this.header = element("header", "top",
       element("span", "brand", element("i", "logo"), "dprof"),
       element("nav", { role: "tablist" }, ...this.tabs),
-      element("h1", "", overview.report.name),
+      element("h1", { title: input }, overview.report.name, " ", element("span", "input", input)),
       this.summary,
-      this.status,
+      this.connection.node,
       button("◐", () => theme.toggle(), { class: "quiet", title: "Light or dark", "aria-label": "Light or dark" }));
     this.overview.metric = readAddress().metric;
     this.show(overview);
     window.addEventListener("popstate", () => this.followAddress());
+    window.addEventListener("beforeprint", () => this.overview.setPrinting(true));
+    window.addEventListener("afterprint", () => this.overview.setPrinting(false));
   }
 
   /** @param {Overview} overview */
   show(overview) {
     const ranks = overview.groups.filter((group) => group.kind === "rank");
     const hosts = new Set(ranks.map((group) => group.host));
+    const { ranks_left_out: leftOut, iterations: chosen } = overview.filter;
     this.summary.textContent = [
-      counted(ranks.length, "rank"),
-      ...(hosts.has("") ? [] : [counted(hosts.size, "host")]),
-      counted(overview.iteration_count, "iteration"),
-      duration(overview.duration_ns),
+      `${leftOut.length > 0 ? `${count(ranks.length)} of ` : ""}${counted(ranks.length + leftOut.length, "rank")}`,
+      ...(hosts.has("") || leftOut.length > 0 ? [] : [counted(hosts.size, "host")]),
+      counted(overview.iteration_count, chosen === null ? "iteration" : "chosen iteration"),
+      `${duration(overview.duration_ns)} recorded`,
     ].join("  ·  ");
     this.overview.show(overview);
   }
@@ -65,7 +72,7 @@ class App {
   followAddress() {
     const { view, place } = readAddress();
     this.select(view);
-    this.timeline.scene.goTo(place);
+    this.timeline.goTo(place);
   }
 
   /** @param {string} view */
@@ -77,6 +84,8 @@ class App {
     for (const tab of this.tabs) {
       tab.setAttribute("aria-selected", String(tab.dataset.view === view));
     }
+    // Keys scroll what has the focus.
+    (view === "overview" ? this.overview : this.timeline).node.focus({ preventScroll: true });
     this.redraw();
   }
 
@@ -88,7 +97,7 @@ class App {
 
   /** @param {Place} place */
   visit(place) {
-    this.timeline.scene.goTo(place);
+    this.timeline.goTo(place);
     this.step("timeline");
   }
 
@@ -102,34 +111,12 @@ class App {
     this.addressTimer = setTimeout(() => writeAddress(this.address(), false), ADDRESS_DELAY_MS);
   }
 
-  /**
-   * Keeps up with a running job, until the server goes away.
-   * @param {ServerSource} server
-   */
-  async follow(server) {
-    try {
-      for (;;) {
-        const { changed, growing, trouble } = await server.status();
-        this.setStatus(trouble ? "trouble" : growing ? "live" : "", trouble || (growing ? "Live" : ""));
-        if (changed) {
-          const overview = await server.overview();
-          this.show(overview);
-          this.timeline.scene.replace(overview);
-        }
-        await new Promise((resume) => setTimeout(resume, POLL_MS));
-      }
-    } catch {
-      this.setStatus("trouble", "dprof view has stopped");
-    }
-  }
-
-  /**
-   * @param {string} kind
-   * @param {string} text
-   */
-  setStatus(kind, text) {
-    this.status.className = `status ${kind}`;
-    this.status.textContent = text;
+  /** @param {ServerSource} server */
+  follow(server) {
+    void this.connection.follow(server, (overview) => {
+      this.show(overview);
+      this.timeline.scene.replace(overview);
+    }, () => this.timeline.scene.retry());
   }
 }
 
@@ -137,11 +124,11 @@ const root = /** @type {HTMLElement} */ (document.getElementById("app"));
 try {
   const embedded = document.getElementById("embedded")?.textContent;
   const source = embedded ? new EmbeddedSource(JSON.parse(embedded)) : new ServerSource();
-  const app = new App(source, await source.overview());
+  const app = new App(source, await source.overview(), root.dataset.input ?? "");
   setChildren(root, app.header, app.overview.node, app.timeline.node);
   app.followAddress();
   if (source instanceof ServerSource) {
-    void app.follow(source);
+    app.follow(source);
   }
 } catch (error) {
   setChildren(root, element("p", "empty", `This report cannot be shown: ${error}`));

@@ -18,9 +18,17 @@ export function rowName(overview, row) {
 }
 
 /**
+ * In the run, whether or not the page was made for them.
+ * @param {import("./types.js").Overview} overview
+ */
+export const rankCount = ({ groups, filter }) =>
+  groups.filter(({ kind }) => kind === "rank").length + filter.ranks_left_out.length;
+
+/**
  * The ranks that findings name alone, the costliest first.
  * @param {import("./types.js").Overview} overview
  */
-export function stragglers({ report }) {
-  return report.findings.flatMap(({ ranks }) => (ranks.length === 1 && report.ranks.length > 1 ? ranks : []));
+export function stragglers(overview) {
+  const hasPeers = rankCount(overview) > 1;
+  return overview.report.findings.flatMap(({ ranks }) => (ranks.length === 1 && hasPeers ? ranks : []));
 }

@@ -51,6 +51,13 @@ export class Theme {
     this.dark = chosen === null ? system.matches : chosen === "dark";
     this.apply();
     system.addEventListener("change", () => this.set(system.matches));
+    // Paper is white.
+    let onScreen = this.dark;
+    window.addEventListener("beforeprint", () => {
+      onScreen = this.dark;
+      this.set(false);
+    });
+    window.addEventListener("afterprint", () => this.set(onScreen));
   }
 
   toggle() {

@@ -29,10 +29,12 @@
  * @property {Figure} example_start_ns
  * @property {Figure} example_end_ns
  *
+ * @typedef {"warmup" | "steady" | "slow" | "partial"} IterationClass
+ *
  * @typedef {object} Iteration
  * @property {number} index
  * @property {string} name
- * @property {"warmup" | "steady" | "slow" | "partial"} class
+ * @property {IterationClass} class
  * @property {number} start_ns
  * @property {number} duration_ns
  * @property {Figures} mean
@@ -68,7 +70,8 @@
  * @property {string} name
  * @property {string | null} iteration_source
  * @property {Figure} median_iteration_ns
- * @property {{iterations: number, step_ns: number, mean: Figures} | null} steady
+ * @property {{iterations: number, step_ns: number, mean_step_ns: number, p95_step_ns: number,
+ *   mean: Figures} | null} steady
  * @property {Figures} typical
  * @property {"findings" | "healthy" | "inconclusive"} verdict
  * @property {{kind: string, ranks: number[], message: string}[]} blind_spots
@@ -80,7 +83,7 @@
  * @property {{matched: number, partial: number, unmatched: number}} collectives
  * @property {Operation[]} operations
  * @property {TableRow[]} links
- * @property {TableRow[]} gpus
+ * @property {(TableRow & {throttle_reasons: string[]})[]} gpus
  * @property {TableRow[]} traffic
  * @property {Quality} quality
  */
@@ -98,12 +101,17 @@
  *
  * @typedef {object} Overview
  * @property {Report} report
+ * @property {{ranks_left_out: number[], iterations: string | null}} filter The chosen iterations; null for all.
+ * @property {{key: string, name: string, ns: Figure}[]} budget Of the mean steady step, largest first.
+ * @property {{class: IterationClass, iterations: number, total_ns: number}[]} classes
+ * @property {{bit: number, name: string}[]} throttle_reasons
  * @property {number} duration_ns
  * @property {Stretch} home Where the timeline opens.
  * @property {number} iteration_count
  * @property {number} iteration_stride The report holds the slowest iteration of every so many.
  * @property {Record<string, Figure[][]>} heat By figure, iteration and row.
- * @property {{row: number, total_ns: number, waiters_ns: number[]}[]} awaited
+ * @property {{row: number | null, rank: number, total_ns: number, waiters_ns: number[]}[]} awaited
+ *   A rank that was left out has no row.
  * @property {{count: number, meaning: string, remedy: string, warns: boolean}[]} counters
  * @property {Group[]} groups
  * @property {TableRow[]} kernels
@@ -119,15 +127,21 @@
  * @typedef {Columns & Record<"gap" | "length" | "launch_step", number[]>} WireLane
  * @typedef {Columns & {starts: Float64Array, ends: Float64Array, launch: Int32Array}} Lane
  * @typedef {[row: number, start: number, wait: number, length: number]} Member
- * @typedef {Stretch & {group: number, track: string}} Match
+ * @typedef {Stretch & {group: number, track: string, name: string}} SlicePlace
+ * @typedef {{text: string, kernel?: string}} Query Part of a name, or else the id of one kernel.
+ * @typedef {{start: number, group: number, tie: number}} Cursor See search_index.h.
+ * @typedef {SlicePlace & {tie: number, number: number, total: number}} Match
  */
 
 /**
  * @template AnyLane
  * @typedef {object} TileOf
  * @property {{name: string, section: string, unit: string, lanes: AnyLane[],
- *   values: [time: number, value: number][]}[]} tracks
- * @property {[name: string, kind: string][]} names
+ *   values: [time: number, value: Figure][]}[]} tracks
+ * @property {[name: string, kind: string, kernel?: string, details?: number][]} names A kernel has
+ *   its id too, and details that hold its full name.
+ * @property {[start: number, first: number, parts: [operation: number, details: number][]][]} fused
+ *   The kernels that hold several operations.
  * @property {TableRow[]} details
  * @property {number} unreadable_events
  */
@@ -147,26 +161,40 @@
  */
 
 /**
- * @typedef {Stretch & {tile: Tile, name: string, kind: string, where: string, details: TableRow,
- *   wait: number, operation: number, launch: number, count: number}} Hit A slice that was picked.
+ * @typedef {object} HitFacts
+ * @property {string} kind
+ * @property {string} section
+ * @property {string} where
+ * @property {TableRow} details
+ * @property {number} wait
+ * @property {number} operation
+ * @property {{operation: number, details: TableRow}[]} parts Its operations, if it has several.
+ * @property {boolean} hasLaunch Whether it is a launch, or GPU work that names one.
+ * @property {number} count
+ *
+ * @typedef {SlicePlace & HitFacts} Hit A slice that was picked.
  *
  * @typedef {object} Place Somewhere in the timeline.
  * @property {Stretch} [view]
  * @property {Stretch} [range]
  * @property {number} [rank]
+ * @property {SlicePlace} [slice]
  * @property {number} [operation]
  * @property {number} [finding]
  * @property {string} [query]
+ * @property {string} [kernel] Narrows the query to the kernel with this id.
  * @property {boolean} [path]
  *
  * @typedef {object} Source
  * @property {string} whyNoDetail Said where `tiles` gives nothing.
+ * @property {string} scope "" if it has every event of the run; else words such as " in this file".
  * @property {() => Promise<Overview>} overview
  * @property {(rows: number[], want: Want) => Promise<Map<number, Piece<Strip>[]>>} strips
  * @property {(group: number, want: Want) => Promise<Piece<Tile>[]>} tiles
  * @property {(operation: number) => Promise<Member[]>} members
- * @property {(text: string, groups: number[], from: number, backwards: boolean) =>
- *   Promise<Match | null>} search
+ * @property {(number: number) => Promise<Stretch | null>} iteration
+ * @property {(slice: SlicePlace) => Promise<SlicePlace[]>} linked Its launch, or its GPU work.
+ * @property {(query: Query, from: Cursor, backwards: boolean) => Promise<Match | null>} search
  * @property {(stretch: Stretch, groups: Group[]) =>
  *   Promise<{address: string, extension: string}>} forPerfetto
  */

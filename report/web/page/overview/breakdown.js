@@ -1,37 +1,81 @@
 // Where each iteration's time went, as a mean over the ranks.
 
-import { box } from "../canvas.js";
+import { box, write } from "../canvas.js";
 import { legend } from "../dom.js";
 import { brief, duration } from "../format.js";
 import {
-  NO_ITERATIONS, afterWarmUp, card, columnAxis, iterationName, note, nothing, part, stretchOf, valueAxis,
+  NO_ITERATIONS, card, classLegend, classMarks, columnAxis, iterationName, note, nothing, ofSteadySteps, part,
+  stretchOf, valueAxis,
 } from "./chart.js";
 
 /** @import {Fact} from "../dom.js" */
-/** @import {Figures, Iteration} from "../types.js" */
+/** @import {Figure, Iteration} from "../types.js" */
 
-/** These add up to the iteration's window. @type {[keyof Figures, colour: string, name: string][]} */
-const STACK = [
-  ["compute_ns", "compute", "Compute"],
-  ["exposed_comm_ns", "exposed", "Exposed communication"],
-  ["exposed_memory_ns", "memory", "Exposed copies"],
-  ["idle_ns", "idle-solid", "Idle"],
-];
 const HEIGHT = 236;
 const WIDEST_BAR = 56;
+/** The scale reaches up to this many times the longest steady step, if a slow step needs it. */
+const MOST_HEADROOM = 1.6;
+const LENGTH_LABEL_WIDTH = 52;
+
+/**
+ * These add up to the iteration's length. The job's iteration runs between the latest ends of its ranks, so their
+ * own steps can be shorter than it, or reach into the one before, which makes the last part negative.
+ * @param {Iteration} iteration
+ * @returns {[colour: string, name: string, ns: Figure][]}
+ */
+function partsOf({ duration_ns, mean }) {
+  const isMeasured = mean.compute_ns !== null;
+  return [
+    ["compute", "Compute", mean.compute_ns],
+    ["exposed", "Exposed communication", mean.exposed_comm_ns],
+    ["memory", "Exposed copies", mean.exposed_memory_ns],
+    ["idle-solid", "Idle", mean.idle_ns],
+    ["idle", "Outside the ranks' measured steps", duration_ns - (isMeasured ? mean.span_ns ?? 0 : 0)],
+  ];
+}
 
 /**
  * @param {Iteration} iteration
  * @returns {Fact[]}
  */
-function factsOf({ duration_ns, mean, phases }) {
+function factsOf(iteration) {
   return [
-    ["Duration", duration(duration_ns)],
-    ...STACK.map(([key, , name]) => /** @type {Fact} */ ([name, duration(mean[key])])),
-    ["Waiting, hidden or not", duration(mean.wait_ns)],
-    ...phases.map(({ name, host_ns, gpu_ns }) =>
+    ["Duration", duration(iteration.duration_ns)],
+    ...partsOf(iteration).map(([, name, ns]) =>
+      /** @type {Fact} */ ([(ns ?? 0) < 0 ? "Less what lies in the step before" : name, duration(ns)])),
+    ["Waiting, hidden or not", duration(iteration.mean.wait_ns)],
+    ...iteration.phases.map(({ name, host_ns, gpu_ns }) =>
       /** @type {Fact} */ ([name, `${duration(host_ns)} on the host, ${duration(gpu_ns)} on the GPU`])),
   ];
+}
+
+/**
+ * @param {import("../canvas.js").Pen} pen
+ * @param {import("./chart.js").Frame} frame
+ * @param {Iteration[]} iterations
+ * @param {number} top The time at the top of the frame. A longer bar is cut there, and labelled.
+ */
+function drawBars(pen, frame, iterations, top) {
+  const scale = frame.height / top;
+  const floor = frame.top + frame.height;
+  let labelledTo = 0;
+  for (const [i, iteration] of iterations.entries()) {
+    const [left, room] = part(frame.left, frame.width, iterations.length, i);
+    const width = room > 10 ? Math.min(Math.round(room * 0.8), WIDEST_BAR) : room;
+    const x = left + Math.floor((room - width) / 2);
+    const ceiling = floor - Math.min(iteration.duration_ns, top) * scale;
+    let y = floor;
+    for (const [colour, , ns] of partsOf(iteration)) {
+      const height = Math.max(0, Math.min((ns ?? 0) * scale, y - ceiling));
+      y -= height;
+      box(pen, colour, x, y, width, height);
+    }
+    const middle = Math.min(x + width / 2, frame.left + frame.width - LENGTH_LABEL_WIDTH / 2);
+    if (iteration.duration_ns > top && middle - labelledTo >= LENGTH_LABEL_WIDTH) {
+      write(pen, `↑ ${duration(iteration.duration_ns)}`, middle, frame.top - 9, { align: "center", ink: "ink" });
+      labelledTo = middle;
+    }
+  }
 }
 
 /** @param {import("./chart.js").Context} context */
@@ -41,25 +85,13 @@ export function breakdownCard({ overview, chart }) {
   if (iterations.length === 0) {
     return card("breakdown", title, null, nothing(NO_ITERATIONS));
   }
-  const lengths = iterations.map(({ mean, duration_ns }) => mean.span_ns ?? duration_ns);
-  const longest = Math.max(...afterWarmUp(lengths, iterations));
+  const lengths = iterations.map(({ duration_ns }) => duration_ns);
+  const steady = Math.max(...ofSteadySteps(lengths, iterations));
+  const longest = Math.max(...lengths.filter((length) => length <= MOST_HEADROOM * steady));
   const drawn = chart(HEIGHT, title, (pen, width) => {
-    const frame = { left: 64, top: 8, width: width - 64, height: HEIGHT - 32 };
-    const scale = frame.height / valueAxis(pen, frame, longest, (ns) => brief(duration(ns)));
-    for (const [i, { mean, duration_ns }] of iterations.entries()) {
-      const [left, room] = part(frame.left, frame.width, iterations.length, i);
-      const barWidth = room > 10 ? Math.min(Math.round(room * 0.8), WIDEST_BAR) : room;
-      const x = left + Math.floor((room - barWidth) / 2);
-      let y = frame.top + frame.height;
-      for (const [key, colour] of STACK) {
-        const height = Math.min((mean[key] ?? 0) * scale, y);
-        y -= height;
-        box(pen, colour, x, y, barWidth, height);
-      }
-      if (mean.compute_ns === null) {
-        box(pen, "muted", x, y - duration_ns * scale, barWidth, 2);
-      }
-    }
+    const frame = { left: 64, top: 18, width: width - 64, height: HEIGHT - 42 };
+    drawBars(pen, frame, iterations, valueAxis(pen, frame, longest, (ns) => brief(duration(ns))));
+    classMarks(pen, frame, iterations);
     columnAxis(pen, frame, iterations.map(({ index }) => index), "Iteration");
     return (x) => {
       const iteration = iterations[Math.floor(((x - frame.left) / frame.width) * iterations.length)];
@@ -67,6 +99,9 @@ export function breakdownCard({ overview, chart }) {
         { tip: { title: iterationName(iteration), facts: factsOf(iteration) }, place: { range: stretchOf(iteration) } };
     };
   });
-  return card("breakdown", title, null, drawn.node, legend(STACK.map(([, colour, name]) => [colour, name])),
-    Math.max(...lengths) > longest && note("The scale leaves out warm-up, whose bars may be cut off."));
+  /** @type {[string, string][]} */
+  const key = partsOf(iterations[0]).map(([colour, name]) => [colour, name]);
+  return card("breakdown", title, null, drawn.node,
+    legend([...key, ...classLegend(iterations)]),
+    Math.max(...lengths) > longest && note("The scale leaves out warm-up and very slow steps; their bars are cut."));
 }

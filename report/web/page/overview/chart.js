@@ -16,6 +16,7 @@ import { hideTip, showTip } from "../tooltip.js";
 /**
  * @typedef {object} Context What a card is made from.
  * @property {Overview} overview
+ * @property {boolean} isPrinting Whether to show all that is otherwise folded away.
  * @property {(place: Place) => void} visit
  * @property {(height: number, label: string, drawing: Drawing) => Chart} chart
  * @property {Map<string, import("./table.js").TableState>} tables Outlives a new analysis.
@@ -41,22 +42,57 @@ export const note = (text) => element("p", "note", text);
 /** @param {Iteration} iteration */
 export const stretchOf = ({ start_ns, duration_ns }) => ({ start: start_ns, end: start_ns + duration_ns });
 
-const CLASS_SUFFIXES = { warmup: ", warm-up", steady: "", slow: ", slow", partial: ", partial" };
+/** @type {Record<import("../types.js").IterationClass, {name: string, colour: string}>} */
+export const CLASSES = {
+  warmup: { name: "Warm-up", colour: "host" },
+  steady: { name: "Steady", colour: "surface" },
+  slow: { name: "Slow", colour: "alert" },
+  partial: { name: "Partial", colour: "muted" },
+};
 
 /** @param {Iteration} iteration */
-export const iterationName = ({ index, name, class: itsClass }) =>
-  `Iteration ${index}${name ? ` (${name})` : ""}${CLASS_SUFFIXES[itsClass]}`;
+export function iterationName({ index, name, class: itsClass }) {
+  const suffix = itsClass === "steady" ? "" : `, ${CLASSES[itsClass].name.toLowerCase()}`;
+  return `Iteration ${index}${name ? ` (${name})` : ""}${suffix}`;
+}
 
 /**
- * The values that set a chart's scale. A warm-up can be 100 times as long as a step, and would flatten the rest.
+ * The values that set a chart's scale. A warm-up or an evaluation can be 100 times as long as a step, and would
+ * flatten the rest.
  * @template Value
  * @param {Value[]} values One for each iteration.
  * @param {Iteration[]} iterations
  */
-export function afterWarmUp(values, iterations) {
-  const later = values.filter((_, i) => iterations[i].class !== "warmup");
-  return later.length > 0 ? later : values;
+export function ofSteadySteps(values, iterations) {
+  const steady = values.filter((_, i) => iterations[i].class === "steady");
+  return steady.length > 0 ? steady : values;
 }
+
+/**
+ * Marks each column that is not a steady step, just under the frame.
+ * @param {Pen} pen
+ * @param {Frame} frame
+ * @param {Iteration[]} iterations
+ */
+export function classMarks(pen, frame, iterations) {
+  for (const [i, iteration] of iterations.entries()) {
+    if (iteration.class !== "steady") {
+      const [x, width] = part(frame.left, frame.width, iterations.length, i);
+      box(pen, CLASSES[iteration.class].colour, x, frame.top + frame.height + 2, Math.max(width, 2), 4);
+    }
+  }
+}
+
+/**
+ * @param {Iteration[]} iterations
+ * @returns {[colour: string, label: string][]}
+ */
+export const classLegend = (iterations) => Object.entries(CLASSES)
+  .filter(([key]) => key !== "steady" && iterations.some((iteration) => iteration.class === key))
+  .map(([, { name, colour }]) => [colour, `${name} step`]);
+
+/** In a card that is narrower, a chart scrolls. */
+const NARROWEST_CHART = 320;
 
 export const NO_ITERATIONS = "No iterations were found. Name the range that marks one with --iteration.";
 
@@ -92,8 +128,8 @@ export class Chart {
   }
 
   draw() {
-    const width = this.node.clientWidth;
-    if (width > 0) {
+    const width = Math.max(this.node.clientWidth, NARROWEST_CHART);
+    if (this.node.clientWidth > 0) {
       this.spotAt = this.drawing(prepare(this.canvas, width, this.height), width);
     }
   }
@@ -127,7 +163,7 @@ export function valueAxis(pen, frame, most, format) {
 export function columnAxis(pen, frame, labels, title) {
   const LABEL_WIDTH = 34;
   const width = frame.width / labels.length;
-  const y = frame.top + frame.height + 13;
+  const y = frame.top + frame.height + 15;
   for (let i = 0; i < labels.length; i += Math.max(1, roundStep(LABEL_WIDTH / width))) {
     write(pen, `${labels[i]}`, frame.left + (i + 0.5) * width, y, { align: "center" });
   }

@@ -1,40 +1,31 @@
-// The top of the overview: the run's main figures, and what to do about them.
+// The findings, each with its gain and what to do about it, and the answers to --what-if.
 
 import { element, prose } from "../dom.js";
-import { counted, duration, label, percent } from "../format.js";
-import { rankList } from "../ranks.js";
-import { card, nothing } from "./chart.js";
+import { duration, label, percent } from "../format.js";
+import { rankCount, rankList } from "../ranks.js";
+import { card } from "./chart.js";
 
 /** @import {Context} from "./chart.js" */
-/** @import {Finding, Gain} from "../types.js" */
+/** @import {Finding, Gain, Overview, Place} from "../types.js" */
 
 const KIND_NAMES = new Map([["exposed_comm", "Exposed communication"]]);
 const STOPPING_KINDS = ["hang", "mismatch"];
 
-/** @param {Context} context */
-export function keyFigures({ overview: { report } }) {
-  if (report.steady === null) {
-    return null;
-  }
-  const { mean, step_ns, iterations } = report.steady;
-  const isBound = report.ranks.some((row) => row.overlap_is_upper_bound);
-  return element("div", "figures", ...[
-    ["", "Step time", duration(step_ns), `median of ${counted(iterations, "steady step")}`],
-    ["compute", "Compute", duration(mean.compute_ns), "mean of ranks and steady steps"],
-    ["exposed", "Exposed communication", duration(mean.exposed_comm_ns),
-      `of ${duration(mean.comm_ns)} in all`],
-    ["waiting", "Waiting for other ranks", duration(mean.wait_ns),
-      `against ${duration(mean.transfer_ns)} of transfer`],
-    ["overlap", "Overlap", percent(mean.overlap_pct),
-      isBound ? "at most, from MPI calls" : "of communication is hidden"],
-  ].map(([colour, name, value, remark]) => element("div", "figure",
-    element("span", "name", colour && element("i", `swatch ${colour}`), name),
-    element("strong", "", value),
-    element("small", "", value === duration(null) ? "not measured" : remark))));
+/**
+ * Where the timeline shows a finding best.
+ * @param {Overview} overview
+ * @param {number} index
+ * @returns {Place}
+ */
+export function findingPlace(overview, index) {
+  const { ranks, example_start_ns: start, example_end_ns: end } = overview.report.findings[index];
+  const range = start === null || end === null ? undefined : { start, end };
+  return { range, rank: ranks.length >= rankCount(overview) ? undefined : ranks[0], finding: index };
 }
 
 /**
- * For a step, or for the whole of a run that has no steps.
+ * For a step, or for the whole of a run that has no steps. It gives the time that its share is of, which need not
+ * be the steady step or the recording: slow steps may count, and a job's start-up does not.
  * @param {Gain} priced
  */
 function gain(priced) {
@@ -44,10 +35,11 @@ function gain(priced) {
   if (ns === null) {
     return element("div", "gain", element("small", "", "gain not known"));
   }
+  const whole = pct ? ` ${ns < 0 ? "than" : "of"} ${duration((100 * ns) / pct)}` : "";
   const bar = element("i", "");
   bar.style.width = `${Math.max(0, Math.min(pct ?? 0, 100))}%`;
   return element("div", "gain", element("strong", "", percent(pct)), element("small", "", `of ${base}`),
-    element("small", "", `${duration(Math.abs(ns))} ${ns < 0 ? "longer" : "to gain"}`), element("span", "meter", bar));
+    element("small", "", `${duration(Math.abs(ns))}${ns < 0 ? " more" : ""}${whole}`), element("span", "meter", bar));
 }
 
 /**
@@ -55,16 +47,16 @@ function gain(priced) {
  * @param {number} index
  * @param {Context} context
  */
-function findingItem(finding, index, { overview, visit }) {
-  const { kind, ranks, cause, iteration_list: iterations, example_start_ns: start, example_end_ns: end } = finding;
+function findingItem(finding, index, { overview, visit, isPrinting }) {
+  const { kind, ranks, cause, iteration_list: iterations } = finding;
   const stops = STOPPING_KINDS.includes(kind);
-  const everyone = ranks.length === overview.groups.filter((group) => group.kind === "rank").length;
+  const everyone = ranks.length > 1 && ranks.length >= rankCount(overview);
   const tags = [
     ranks.length > 0 && (everyone ? "all ranks" : rankList(ranks)),
     cause,
     iterations && `${/[-,]/.test(iterations) ? "iterations" : "iteration"} ${iterations}`,
   ];
-  const evidence = finding.evidence.length > 0 && element("details", index === 0 ? { open: "open" } : {},
+  const evidence = finding.evidence.length > 0 && element("details", index === 0 || isPrinting ? { open: "open" } : {},
     element("summary", "", "Evidence"),
     element("ul", "", ...finding.evidence.map((text) => element("li", "", ...prose(text)))));
   const item = element("article", stops ? "finding stopping" : "finding",
@@ -78,8 +70,7 @@ function findingItem(finding, index, { overview, visit }) {
   item.addEventListener("click", (event) => {
     const isReading = event.target instanceof Element && event.target.closest("details");
     if (!isReading && (event.target instanceof HTMLButtonElement || getSelection()?.type !== "Range")) {
-      const range = start === null || end === null ? undefined : { start, end };
-      visit({ range, rank: everyone ? undefined : ranks[0], finding: index });
+      visit(findingPlace(overview, index));
     }
   });
   return item;
@@ -87,15 +78,10 @@ function findingItem(finding, index, { overview, visit }) {
 
 /** @param {Context} context */
 export function findingsCard(context) {
-  const { verdict, blind_spots: blindSpots, findings, what_ifs: answers } = context.overview.report;
-  const remark = findings.length > 1 && `${counted(findings.length, "finding")}; their gains do not add up`;
-  return card("findings", "Findings", element("span", "aside", remark),
-    verdict === "healthy" && nothing("Nothing stands out: no rank, link or pattern costs a notable share of this run."),
-    verdict === "inconclusive" && element("p", "caution inconclusive",
-      "Inconclusive: dprof did not see enough to say whether this job has a fault."),
+  const { findings, what_ifs: answers } = context.overview.report;
+  const remark = findings.length > 1 && "Their gains do not add up";
+  return findings.length + answers.length > 0 && card("findings", "Findings", element("span", "aside", remark),
     ...findings.map((finding, index) => findingItem(finding, index, context)),
-    ...blindSpots.map(({ message }) => element("p", "blind-spot",
-      element("strong", "", "Not seen"), element("span", "", ...prose(message)))),
     ...answers.map((answer) => element("article", "finding answer", gain(answer),
       element("div", "", element("h3", "", "What if"), element("p", "message", answer.question)))));
 }

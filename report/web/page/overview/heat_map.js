@@ -6,7 +6,7 @@ import { byKey } from "../format.js";
 import { stragglers, rowName } from "../ranks.js";
 import { heat } from "../theme.js";
 import {
-  NO_ITERATIONS, afterWarmUp, card, columnAxis, heatCell, iterationName, note, nothing, part, stretchOf,
+  NO_ITERATIONS, card, classMarks, columnAxis, heatCell, iterationName, note, nothing, ofSteadySteps, part, stretchOf,
 } from "./chart.js";
 
 /** @import {Context, Drawing} from "./chart.js" */
@@ -23,6 +23,13 @@ const LEFT = 84;
 const BOTTOM = 48;
 /** The scale spans at least this share of its top, so that mere jitter does not look alarming. */
 const LEAST_SPREAD = 0.3;
+
+/**
+ * The hot end of the scale is always the bad one, and overlap is the one figure of which more is better.
+ * @param {string} metric
+ * @param {number} share
+ */
+const badness = (metric, share) => (metric === "overlap_pct" ? 1 - share : share);
 
 /**
  * Where rows must share a band, each cell shows the row that is least like the iteration's others.
@@ -49,13 +56,14 @@ function mostUnusual(column, rowsPerBand) {
 /**
  * The ends of the colour scale; null if nothing was measured.
  * @param {Figure[][]} columns
+ * @param {number} most The greatest value that the figure can have.
  */
-function scaleOf(columns) {
+function scaleOf(columns, most) {
   const values = columns.flat().filter((value) => value !== null);
   const high = values.reduce((a, b) => Math.max(a, b), 0);
   const low = values.reduce((a, b) => Math.min(a, b), high);
   const missing = Math.max(0, LEAST_SPREAD * high - (high - low));
-  return values.length === 0 ? null : { low: low - missing / 3, high: high + (2 * missing) / 3 };
+  return values.length === 0 ? null : { low: low - missing / 3, high: Math.min(high + (2 * missing) / 3, most) };
 }
 
 /**
@@ -69,7 +77,7 @@ function drawScale(pen, metric, { low, high }, right, y) {
   const WIDTH = 140;
   const left = right - WIDTH - pen.measureText(byKey(metric, high)).width - 8;
   for (let x = 0; x < WIDTH; x++) {
-    pen.fillStyle = heat(x / WIDTH);
+    pen.fillStyle = heat(badness(metric, x / WIDTH));
     pen.fillRect(Math.round(left) + x, y - 4, 1, 8);
   }
   write(pen, byKey(metric, low), left - 8, y, { align: "right" });
@@ -110,7 +118,8 @@ function heatDrawing(overview, metric, rowsPerBand, height) {
   const { iterations, ranks } = overview.report;
   const columns = overview.heat[metric];
   const picks = columns.map((column) => mostUnusual(column, rowsPerBand));
-  const scale = scaleOf(afterWarmUp(columns, iterations)) ?? scaleOf(columns);
+  const most = metric === "overlap_pct" ? 100 : Infinity;
+  const scale = scaleOf(ofSteadySteps(columns, iterations), most) ?? scaleOf(columns, most);
   const bands = picks[0].length;
   return (pen, width) => {
     const frame = { left: LEFT, top: 0, width: width - LEFT, height: height - BOTTOM };
@@ -127,11 +136,12 @@ function heatDrawing(overview, metric, rowsPerBand, height) {
           box(pen, "line", x + cellWidth / 2 - 1, y + cellHeight / 2, 2, 1);
         } else {
           const share = clamp((value - scale.low) / (scale.high - scale.low || 1), 0, 1);
-          heatCell(pen, share, [x, cellWidth], [y, cellHeight], () => byKey(metric, value));
+          heatCell(pen, badness(metric, share), [x, cellWidth], [y, cellHeight], () => byKey(metric, value));
         }
       }
     }
     drawRankLabels(pen, overview, frame.height / (bands * rowsPerBand));
+    classMarks(pen, frame, iterations);
     columnAxis(pen, frame, iterations.map(({ index }) => index), "Iteration");
     drawScale(pen, metric, scale, width, height - 8);
     return (x, y) => {
@@ -166,7 +176,7 @@ export function heatCard({ overview, chart }, chosen, choose) {
     button(name, () => choose(key), { "aria-pressed": String(key === metric) }));
   const remarks = [
     metric === "wait_ns" && "A late rank waits least: the others wait for it.",
-    iterations[0].class === "warmup" && "The scale leaves out warm-up.",
+    iterations.some((one) => one.class !== "steady") && "The scale is that of the steady steps; others are underlined.",
     rowsPerBand > 1 && `Each line shows the most unusual of ${rowsPerBand} ranks.`,
     overview.iteration_stride > 1 && `Each column is the slowest of ${overview.iteration_stride} iterations.`,
   ];

@@ -3,27 +3,34 @@
 import { button, element, setChildren } from "../dom.js";
 import { bandwidthCard } from "./bandwidth.js";
 import { breakdownCard } from "./breakdown.js";
+import { budgetCard } from "./budget.js";
 import { Chart } from "./chart.js";
-import { findingsCard, keyFigures } from "./findings.js";
+import { classesCard } from "./classes.js";
+import { findingsCard } from "./findings.js";
 import { heatCard } from "./heat_map.js";
+import { layoutCard } from "./layout.js";
 import {
   clocksCard, collectivesCard, copiesCard, caveatsAbout, hardwareCards, kernelsCard, qualityCard, ranksCard,
 } from "./tables.js";
+import { filterNotice, verdictCard } from "./verdict.js";
 import { waitsCard } from "./waits.js";
 
 /** @import {Overview, Place} from "../types.js" */
 
 /** @param {...import("../dom.js").Child} cards */
-const pair = (...cards) => element("div", "pair", ...cards);
+const pair = (...cards) => cards.some(Boolean) && element("div", "pair", ...cards);
 
 export class OverviewPage {
   cards = element("div", "cards");
-  node = element("main", "overview", this.cards);
+  node = element("main", { class: "overview", tabindex: "-1" }, this.cards);
   /** The heat map's figure; "" for the most telling one. */
   metric = "";
   /** @type {Chart[]} */
   charts = [];
   tables = new Map();
+  isPrinting = false;
+  /** @type {Overview | undefined} */
+  overview;
 
   /**
    * @param {(place: Place) => void} visit
@@ -37,10 +44,12 @@ export class OverviewPage {
 
   /** @param {Overview} overview */
   show(overview) {
+    this.overview = overview;
     this.charts = [];
     /** @type {import("./chart.js").Context} */
     const context = {
       overview,
+      isPrinting: this.isPrinting,
       visit: this.visit,
       tables: this.tables,
       chart: (height, label, drawing) => {
@@ -53,13 +62,17 @@ export class OverviewPage {
     const [caveat, ...otherCaveats] = caveatsAbout(overview);
     const more = otherCaveats.length > 0 ? `${otherCaveats.length} more` : "Data quality";
     setChildren(this.cards,
+      filterNotice(context),
+      verdictCard(context),
       caveat && element("p", "caution", element("span", "", caveat),
         button(more, () => quality.scrollIntoView(), { class: "quiet" })),
-      keyFigures(context),
+      budgetCard(context),
       findingsCard(context),
+      pair(layoutCard(context), classesCard(context)),
       heatCard(context, this.metric, (metric) => this.choose(metric, overview)),
       pair(breakdownCard(context), waitsCard(context)),
-      pair(bandwidthCard(context), collectivesCard(context)),
+      collectivesCard(context),
+      bandwidthCard(context),
       ...(overview.kernels.length > 0 ? gpuCards : [pair(...gpuCards)]),
       ranksCard(context),
       ...hardwareCards(context),
@@ -76,6 +89,15 @@ export class OverviewPage {
     this.show(overview);
     /** @type {HTMLElement | null} */ (this.node.querySelector("[aria-pressed=true]"))?.focus();
     this.onChoice();
+  }
+
+  /** @param {boolean} isPrinting */
+  setPrinting(isPrinting) {
+    this.isPrinting = isPrinting;
+    this.node.classList.toggle("printing", isPrinting);
+    if (this.overview) {
+      this.show(this.overview);
+    }
   }
 
   redraw() {

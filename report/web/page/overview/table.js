@@ -39,7 +39,7 @@ function sorted(rows, { key, descending }) {
  * @param {import("./chart.js").Context} context
  * @param {TableForm} form
  */
-export function table({ tables, visit, overview }, { id, columns, rows, bar, placeOf }) {
+export function table({ tables, visit, overview, isPrinting }, { id, columns, rows, bar, placeOf }) {
   const usualLines = rows.length <= 2 * FIRST_LINES ? 2 * FIRST_LINES : FIRST_LINES;
   const state = tables.get(id) ?? { key: bar ?? "", descending: true, lines: usualLines };
   tables.set(id, state);
@@ -64,7 +64,8 @@ export function table({ tables, visit, overview }, { id, columns, rows, bar, pla
   /** @type {(row: TableRow, key: string) => HTMLElement} */
   const cell = (row, key) => {
     const text = byKey(key, row[key]);
-    const made = element("td", numeric.has(key) ? "number" : { title: `${row[`${key}_in_full`] ?? text}` }, text);
+    const made = element("td", numeric.has(key) ? "number" : { title: `${row[`${key}_in_full`] ?? text}` }, text,
+      key === "name" && !!row.variant && element("span", "variant", ` ${row.variant}`));
     if (key === bar) {
       made.style.setProperty("--bar", `${(100 * Number(row[key] ?? 0)) / (longestBar || 1)}%`);
     }
@@ -78,11 +79,12 @@ export function table({ tables, visit, overview }, { id, columns, rows, bar, pla
     return made;
   };
   function render() {
-    const hidden = rows.length - state.lines;
+    const lines = isPrinting ? rows.length : state.lines;
+    const hidden = rows.length - lines;
     setChildren(node,
       element("table", "",
         element("thead", "", element("tr", "", ...keys.map(heading))),
-        element("tbody", "", ...sorted(rows, state).slice(0, state.lines).map(line))),
+        element("tbody", "", ...sorted(rows, state).slice(0, lines).map(line))),
       hidden > 0 && button(`Show more (${count(hidden)} left)`,
         () => update({ lines: state.lines + MORE_LINES }), { class: "quiet" }),
       id in overview.omitted &&

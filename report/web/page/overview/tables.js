@@ -25,9 +25,11 @@ function tableCard(context, title, whyEmpty, form) {
 export const collectivesCard = (context) => tableCard(context, "Collectives", "No collective was matched.", {
   id: "operations",
   rows: context.overview.report.operations,
+  bar: "total_ns",
   columns: {
     function: "Function", communicator: "Communicator", communicator_size: "Ranks", bytes: "Size", count: "Count",
-    median_transfer_ns: "Transfer", bus_bandwidth_gbps: "Bus bandwidth",
+    total_ns: "Total", wait_ns: "Waiting",
+    median_transfer_ns: "Median transfer", bus_bandwidth_gbps: "Bus bandwidth",
   },
 });
 
@@ -36,9 +38,9 @@ export const kernelsCard = (context) => tableCard(context, "Kernels", "No kernel
   id: "kernels",
   rows: context.overview.kernels,
   bar: "total_ns",
-  placeOf: (row) => ({ query: `${row.name}` }),
+  placeOf: (row) => ({ query: `${row.name}`, kernel: `${row.id}` }),
   columns: {
-    name: "Kernel", total_ns: "Total",  count: "Count", median_ns: "Median", max_ns: "Longest",
+    name: "Kernel", total_ns: "Total", count: "Count", median_ns: "Median", max_ns: "Longest",
     registers: "Registers", occupancy_pct: "Occupancy", occupancy_limit: "Limited by",
   },
 });
@@ -78,10 +80,10 @@ export const hardwareCards = (context) => [
   }),
   tableCard(context, "GPUs", "", {
     id: "gpus",
-    rows: context.overview.report.gpus,
+    rows: context.overview.report.gpus.map((gpu) => ({ ...gpu, reasons: gpu.throttle_reasons.join(", ") })),
     columns: {
       host: "Host", port: "GPU", busy_pct: "Busy", sm_active_pct: "SMs active", tensor_active_pct: "Tensor cores",
-      sm_clock_mhz: "SM clock, MHz", peak_memory_bytes: "Peak memory", throttled_pct: "Throttled",
+      sm_clock_mhz: "SM clock, MHz", peak_memory_bytes: "Peak memory", throttled_pct: "Throttled", reasons: "By",
     },
   }),
   tableCard(context, "NCCL's network transfers", "", {

@@ -1,11 +1,17 @@
 // The run as an HTML report carries it: gzipped parts, each unpacked when it is first looked at.
 
 import { decodeStrips, decodeTile } from "./decode.js";
+import { findSlice, matchingNames, placeOf, slicesWhere } from "./tiles.js";
 import { traceEvents } from "./trace_events.js";
 
-/** @import {Match, Member, Piece, Source, Stretch, Tile, Want} from "../types.js" */
+/** @import {Cursor, Match, Member, Overview, Piece, Query, SlicePlace, Source, Stretch, Want} from "../types.js" */
 /** @typedef {Want & {data: string}} Part */
 /** @typedef {Part & {group: number, operations: string}} TilePart */
+
+const ALWAYS = { start: 0, end: Infinity };
+
+/** @type {(a: Cursor, b: Cursor) => number} */
+const inOrder = (a, b) => a.start - b.start || a.group - b.group || a.tie - b.tie;
 
 /** @param {string} base64 */
 function unpack(base64) {
@@ -49,6 +55,9 @@ function finestPieces(parts, stretch) {
 /** @implements {Source} */
 export class EmbeddedSource {
   whyNoDetail = "Not in this file; dprof view shows all of it";
+  scope = "";
+  /** @type {{key: string, matches: Match[]} | undefined} */
+  lastSearch;
   stripsIn = once(async (text) => decodeStrips(new Uint8Array(await unpack(text).arrayBuffer())));
   tileIn = once(async (text) => decodeTile(await unpack(text).json()));
   /** @type {(text: string) => Promise<Record<number, Member[]>>} */
@@ -57,11 +66,17 @@ export class EmbeddedSource {
   /** @param {{overview: string, strips: Part[], tiles: TilePart[]}} parts */
   constructor(parts) {
     this.parts = parts;
+    /** @type {Promise<Overview>} */
+    this.unpacked = unpack(parts.overview).json();
   }
 
   /** @type {Source["overview"]} */
-  overview() {
-    return unpack(this.parts.overview).json();
+  async overview() {
+    const overview = await this.unpacked;
+    const whole = new Set(this.parts.tiles
+      .filter(({ start, end }) => start <= 0 && end >= overview.duration_ns).map(({ group }) => group));
+    this.scope = overview.groups.every(({ kind }, group) => kind !== "rank" || whole.has(group)) ? "" : " in this file";
+    return overview;
   }
 
   /** @type {Source["strips"]} */
@@ -95,21 +110,69 @@ export class EmbeddedSource {
     return [];
   }
 
-  /** @type {Source["search"]} */
-  async search(text, groups, from, backwards) {
-    const ahead = backwards ? -1 : 1;
-    /** @type {Match | null} */
-    let best = null;
-    for (const group of groups) {
-      for (const { data } of await this.tiles(group, { start: 0, end: Infinity })) {
-        for (const match of matchesIn(data, text.toLowerCase())) {
-          if (ahead * (match.start - from) > 0 && (!best || ahead * (match.start - best.start) < 0)) {
-            best = { ...match, group };
-          }
+  /** @type {Source["iteration"]} */
+  async iteration(number) {
+    const listed = (await this.unpacked).report.iterations.find(({ index }) => index === number);
+    if (listed) {
+      return { start: listed.start_ns, end: listed.start_ns + listed.duration_ns };
+    }
+    for (const { data: tile } of await this.tiles(0, ALWAYS)) {
+      for (const lane of tile.tracks.find(({ section }) => section === "iterations")?.lanes ?? []) {
+        const i = lane.details.findIndex((at, j) => tile.details[at]?.iteration === number && lane.count[j] === 1);
+        if (i >= 0) {
+          return { start: lane.starts[i], end: lane.ends[i] };
         }
       }
     }
-    return best;
+    return null;
+  }
+
+  /** @type {Source["linked"]} */
+  async linked(place) {
+    const own = findSlice(await this.tiles(place.group, ALWAYS), place);
+    const launch = own?.lane.launch[own.i] ?? -1;
+    if (!own || launch < 0) {
+      return [];
+    }
+    return [...slicesWhere(own.tile, (lane, i) => lane.launch[i] === launch)]
+      .filter(({ track }) => track.section !== own.track.section)
+      .map((slice) => placeOf(place.group, slice)).sort((a, b) => a.start - b.start);
+  }
+
+  /** @type {Source["search"]} */
+  async search(query, from, backwards) {
+    const key = JSON.stringify(query);
+    const matches = this.lastSearch?.key === key ? this.lastSearch.matches : await this.allMatches(query);
+    this.lastSearch = { key, matches };
+    return (backwards
+      ? matches.findLast((match) => inOrder(match, from) < 0) ?? matches.at(-1)
+      : matches.find((match) => inOrder(match, from) > 0) ?? matches[0]) ?? null;
+  }
+
+  /**
+   * @param {Query} query
+   * @returns {Promise<Match[]>}
+   */
+  async allMatches(query) {
+    /** @type {SlicePlace[]} */
+    const places = [];
+    for (const group of new Set(this.parts.tiles.map((part) => part.group))) {
+      // A slice that reaches from one piece into the next is in both.
+      let seenUntil = 0;
+      for (const { data: tile, end } of await this.tiles(group, ALWAYS)) {
+        const matching = matchingNames(tile, query);
+        for (const slice of slicesWhere(tile, (lane, i) => matching[lane.name[i]] && lane.starts[i] >= seenUntil)) {
+          places.push(placeOf(group, slice));
+        }
+        seenUntil = end;
+      }
+    }
+    places.sort((a, b) => a.start - b.start || a.group - b.group);
+    let tie = 0;
+    return places.map((place, i) => {
+      tie = places[i - 1]?.start === place.start && places[i - 1].group === place.group ? tie + 1 : 0;
+      return { ...place, tie, number: i + 1, total: places.length };
+    });
   }
 
   /** @type {Source["forPerfetto"]} */
@@ -117,22 +180,5 @@ export class EmbeddedSource {
     const pieces = await Promise.all(groups.map((_, group) => this.tiles(group, stretch)));
     const json = JSON.stringify({ traceEvents: traceEvents(groups, pieces, stretch) });
     return { address: URL.createObjectURL(new Blob([json])), extension: "json" };
-  }
-}
-
-/**
- * @param {Tile} tile
- * @param {string} text In lower case.
- */
-function* matchesIn(tile, text) {
-  const matching = tile.names.map(([name]) => name.toLowerCase().includes(text));
-  for (const track of tile.tracks.filter(({ section }) => section !== "iterations" && section !== "path")) {
-    for (const lane of track.lanes) {
-      for (let i = 0; i < lane.name.length; i++) {
-        if (matching[lane.name[i]]) {
-          yield { track: track.name, start: lane.starts[i], end: lane.ends[i] };
-        }
-      }
-    }
   }
 }

@@ -8,11 +8,14 @@ import { decodeStrips, decodeTile } from "./decode.js";
 /** @param {Stretch} stretch */
 const bounds = ({ start, end }) => ({ from: Math.max(0, Math.floor(start)), to: Math.ceil(end) });
 
+/** The server was reached, and said no. */
+export class Refusal extends Error {}
+
 /** @implements {Source} */
 export class ServerSource {
   whyNoDetail = "Zoom in for detail";
   token = new URLSearchParams(location.search).get("token") ?? "";
-  generation = 0;
+  scope = "";
 
   /**
    * The address is relative, so that it holds at the near end of a tunnel.
@@ -31,17 +34,14 @@ export class ServerSource {
   async ask(route, fields = {}) {
     const response = await fetch(this.address(route, fields));
     if (!response.ok) {
-      throw new Error(await response.text());
+      throw new Refusal(await response.text());
     }
     return response;
   }
 
-  /** @returns {Promise<{changed: boolean, growing: boolean, trouble: string}>} */
+  /** @returns {Promise<{generation: number, growing: boolean, trouble: string}>} */
   async status() {
-    const status = await (await this.ask("status")).json();
-    const changed = status.generation !== this.generation;
-    this.generation = status.generation;
-    return { ...status, changed };
+    return (await this.ask("status")).json();
   }
 
   /** @type {Source["overview"]} */
@@ -69,10 +69,20 @@ export class ServerSource {
     return (await this.ask("operation", { number })).json();
   }
 
+  /** @type {Source["iteration"]} */
+  async iteration(number) {
+    return (await this.ask("iteration", { number })).json();
+  }
+
+  /** @type {Source["linked"]} */
+  async linked({ group, track, start, end }) {
+    return (await this.ask("linked", { group, track, start, end })).json();
+  }
+
   /** @type {Source["search"]} */
-  async search(text, groups, from, backwards) {
-    const fields = { text, groups: numberList(groups), from: Math.max(0, Math.round(from)) };
-    return (await this.ask("search", { ...fields, direction: backwards ? "back" : "on" })).json();
+  async search({ text, kernel }, { start, group, tie }, backwards) {
+    const fields = { from: Math.max(0, Math.round(start)), group, tie, direction: backwards ? "back" : "on" };
+    return (await this.ask("match", kernel ? { ...fields, kernel } : { ...fields, text })).json();
   }
 
   /** @type {Source["forPerfetto"]} */

@@ -58,7 +58,7 @@ export function traceEvents(groups, pieces, stretch) {
           }
         }
         for (const [time, value] of values.filter(([at]) => at >= stretch.start && at < stretch.end)) {
-          events.push({ ph: "C", name, pid, ts: time / NS_PER_US, args: { value } });
+          events.push({ ph: "C", name, pid, ts: time / NS_PER_US, args: { value: value ?? 0 } });
         }
       }
       writtenUntil = end;

@@ -14,7 +14,7 @@ export const COUNTER_HEIGHT = 32;
  * @param {Track} track
  */
 export function isEventful({ values, unit }) {
-  return values.some(([, value]) => value !== (unit === "flag" ? 1 : 0));
+  return values.some(([, value]) => value !== null && value !== (unit === "flag" ? 1 : 0));
 }
 
 /**
@@ -33,16 +33,17 @@ export function valueAt(track, time) {
  */
 export function drawCounter(pen, scene, track, y) {
   const steps = track.values
-    .map(([start, value], i) => ({ start, end: track.values[i + 1]?.[0] ?? Infinity, value }))
+    .flatMap(([start, value], i) => (value === null ? [] : { start, end: track.values[i + 1]?.[0] ?? Infinity, value }))
     .filter((step) => scene.shows(step));
-  const peak = steps.reduce((most, { value }) => Math.max(most, value), 0);
+  const areBits = track.unit === "bits";
+  const peak = steps.reduce((most, { value }) => (areBits ? most | value : Math.max(most, value)), 0);
   const full = track.unit === "%" ? 100 : peak || 1;
   const floor = y + COUNTER_HEIGHT - 2;
   const line = new Path2D();
   const area = new Path2D();
   for (const step of steps) {
     const [x, width] = scene.extentOf(step);
-    const height = (step.value / full) * (COUNTER_HEIGHT - 5);
+    const height = (areBits ? Math.sign(step.value) : step.value / full) * (COUNTER_HEIGHT - 5);
     line.lineTo(x, floor - height);
     line.lineTo(x + width, floor - height);
     area.rect(x, floor - height, width, height);
@@ -56,5 +57,8 @@ export function drawCounter(pen, scene, track, y) {
   pen.fill(area);
   pen.globalAlpha = 1;
   pen.stroke(line);
-  write(pen, `peak ${reading(peak, track.unit)}`, 22, y + 22, { ink: "ink" });
+  const text = reading(peak, track.unit, scene.overview.throttle_reasons);
+  if (steps.length > 0 && track.unit !== "flag") {
+    write(pen, areBits ? text : `peak ${text}`, 22, y + 22, { ink: "ink", width: scene.gutter - 24 });
+  }
 }

@@ -1,6 +1,7 @@
 // The stack of panels. The reader orders, sizes and closes them, and the browser remembers how.
 
 import { button, element, setChildren } from "../dom.js";
+import { capitalised } from "../format.js";
 import { recall, remember } from "../preferences.js";
 import { RanksPanel, TALLEST_ROW } from "./ranks_panel.js";
 import { followPointer } from "./surface.js";
@@ -12,6 +13,8 @@ import { TracksPanel } from "./tracks_panel.js";
 
 const LOWEST_PANEL = 72;
 const KEY_RESIZE_STEP = 24;
+/** A page of scrolling keeps a little of the last in sight. */
+const PAGE_SHARE = 0.85;
 
 /** `sources` picks the reasons that the run itself gives for having no such data. @type {PanelKind[]} */
 const KINDS = [
@@ -39,7 +42,7 @@ function whyAbsent({ id, sources, absent }, overview) {
   const reasons = quality.unavailable.filter(({ source }) => sources.test(source)).map(({ reason }) => reason);
   const isQuiet = !hasData(id, overview) && links.some(({ kind }) => sources.test(`${kind}`));
   const all = [...(isQuiet ? ["No traffic was measured"] : []), ...new Set(reasons)].join("; ");
-  return all.charAt(0).toUpperCase() + all.slice(1) || (hasData(id, overview) ? "" : absent);
+  return capitalised(all) || (hasData(id, overview) ? "" : absent);
 }
 
 /**
@@ -67,6 +70,10 @@ export class Dock {
   /** Buttons that bring closed panels back. */
   shelf = element("div", "shelf");
   settings = rememberedSettings();
+  /** The panel that keys scroll: the last that the pointer was over. */
+  scrolled = "gpu";
+  /** @type {import("./scene.js").Scene["destination"]} */
+  destination;
 
   /** @param {import("./scene.js").Scene} scene */
   constructor(scene) {
@@ -90,6 +97,9 @@ export class Dock {
     const grip = element("div", { class: "grip", role: "separator", tabindex: "0", "aria-label": `Resize: ${title}` });
     const node = element("section", { class: "panel", "data-panel": id }, bar, surface.node, grip);
     bar.addEventListener("pointerdown", (press) => press.target instanceof HTMLButtonElement || this.carry(id, press));
+    node.addEventListener("pointerenter", () => {
+      this.scrolled = id;
+    });
     grip.addEventListener("pointerdown", (press) => {
       const resize = this.resizer(id);
       followPointer(press, (move) => resize(move.clientY - press.clientY), () => this.save());
@@ -223,18 +233,29 @@ export class Dock {
     };
   }
 
-  draw() {
-    for (const { id } of this.drawn()) {
-      this.panel(id).surface.draw();
+  /** @param {number} step 1 for a page down, -1 for a page up. */
+  scrollPage(step) {
+    const ids = this.drawn().map(({ id }) => id);
+    const surface = [this.scrolled, ...ids].filter((id) => ids.includes(id)).map((id) => this.panel(id).surface)
+      .find(({ node }) => node.scrollHeight > node.clientHeight);
+    surface?.stopHeading();
+    surface?.node.scrollBy(0, step * PAGE_SHARE * surface.node.clientHeight);
+  }
+
+  /** Brings back the panel of a slice that the reader was sent to. */
+  openDestination() {
+    const section = this.destination === this.scene.destination ? undefined : this.scene.destination?.slice?.section;
+    this.destination = this.scene.destination;
+    if (section && this.panels.has(section)) {
+      this.setClosed(section, false);
+      this.panel(section).node.scrollIntoView({ block: "nearest" });
     }
   }
 
-  /** The groups that some panel has in sight, ascending. */
-  groupsInSight() {
-    const groups = this.drawn().flatMap(({ id }) => {
-      const { surface } = this.panel(id);
-      return surface instanceof TracksPanel ? surface.visible.map(({ group }) => group) : [];
-    });
-    return [...new Set(groups)].sort((a, b) => a - b);
+  draw() {
+    this.openDestination();
+    for (const { id } of this.drawn()) {
+      this.panel(id).surface.draw();
+    }
   }
 }

@@ -1,11 +1,14 @@
-// Beside the panels: the selected slice, and every rank of the selected collective.
+// Beside the panels: the selected slice, where it leads, and every rank of the selected collective.
 
 import { button, element, factList, setChildren } from "../dom.js";
-import { counted, duration } from "../format.js";
+import { byKey, count, counted, duration } from "../format.js";
 import { rowName } from "../ranks.js";
-import { describeSlice } from "./slices.js";
+import { describeSlice, transferCaption } from "./hits.js";
 
 /** @import {Scene} from "./scene.js" */
+
+/** A graph can have thousands of kernels. */
+const MOST_LINKS = 200;
 
 /**
  * From the first arrival at the selected collective to its last end.
@@ -39,9 +42,55 @@ function memberList(scene) {
       element("span", "number", duration(wait)));
     return line;
   });
+  const { selected, operation } = scene;
+  const all = Number((selected?.parts.find((one) => one.operation === operation) ?? selected)?.details.ranks ?? 0);
+  const ranks = all > lines.length ? `${lines.length} of ${counted(all, "rank")}` : counted(lines.length, "rank");
   return element("div", "members",
-    element("h3", "", element("span", "", `${counted(lines.length, "rank")}, last to arrive first`), "Waited"),
+    element("h3", "", element("span", "", `${ranks}, last to arrive first`), "Waited"),
     ...lines);
+}
+
+/**
+ * The operations of a kernel that holds several.
+ * @param {Scene} scene
+ */
+function partList(scene) {
+  const parts = scene.selected?.parts ?? [];
+  return parts.length > 0 && element("div", "choices parts", element("h3", "", "Its operations"),
+    ...parts.map(({ operation, details }) => {
+      const line = button("", () => void scene.selectOperation(operation),
+        { "aria-pressed": String(operation === scene.operation) });
+      setChildren(line, element("span", "", transferCaption(details) ?? `${details.function}`),
+        element("span", "number", byKey("bytes", details.bytes)));
+      return line;
+    }));
+}
+
+/**
+ * From GPU work to its launch, or from a launch to its GPU work.
+ * @param {Scene} scene
+ * @param {(place: import("../types.js").SlicePlace) => void} jump
+ */
+function launchLinks({ selected, linked, source }, jump) {
+  const isGpuWork = selected?.section === "gpu" && selected.kind !== "not_captured";
+  if (!selected || !linked || selected.count > 1 || !(isGpuWork || selected.hasLaunch)) {
+    return null;
+  }
+  if (linked.length === 0) {
+    const missing = isGpuWork ? "its launch" : "its GPU work";
+    return element("p", "actions note", `There is no record of ${missing}${source.scope}.`);
+  }
+  if (isGpuWork || linked.length === 1) {
+    const title = isGpuWork ? "Go to launch" : "Go to its GPU work";
+    return element("p", "actions", button(title, () => jump(linked[0]), { title: linked[0].name }));
+  }
+  const share = linked.length > MOST_LINKS ? `, the first ${MOST_LINKS} of ${count(linked.length)}` : "";
+  return element("div", "choices", element("h3", "", `Its GPU work${share}`),
+    ...linked.slice(0, MOST_LINKS).map((place) => {
+      const line = button("", () => jump(place));
+      setChildren(line, element("span", "", place.name), element("span", "number", duration(place.end - place.start)));
+      return line;
+    }));
 }
 
 export class Inspector {
@@ -49,15 +98,21 @@ export class Inspector {
   /** @type {unknown[]} */
   shown = [];
 
+  /** @param {(place: import("../types.js").SlicePlace) => void} jump */
+  constructor(jump) {
+    this.jump = jump;
+  }
+
   /** @param {Scene} scene */
   update(scene) {
-    const { selected, members } = scene;
-    if (this.shown[0] === selected && this.shown[1] === members) {
+    const { selected, members, linked, operation } = scene;
+    const state = [selected, members, linked];
+    if (state.every((value, i) => value === this.shown[i])) {
       return;
     }
-    this.shown = [selected, members];
+    this.shown = state;
     this.node.hidden = !selected && members.length === 0;
-    const { title, facts } = selected ? describeSlice(selected) : { title: "Collective", facts: [] };
+    const { title, facts } = selected ? describeSlice(selected, operation) : { title: "Collective", facts: [] };
     const stretch = operationStretch(scene) ?? selected;
     setChildren(this.node,
       element("header", "", element("h2", "", title),
@@ -66,6 +121,8 @@ export class Inspector {
       stretch && element("p", "actions",
         button("Zoom to it", () => scene.frame(stretch, 0.2)),
         button("Mark its range", () => scene.mark({ start: stretch.start, end: stretch.end }))),
+      launchLinks(scene, this.jump),
+      partList(scene),
       memberList(scene));
   }
 }

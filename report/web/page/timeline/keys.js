@@ -5,7 +5,6 @@ import { button, element, factList } from "../dom.js";
 import { operationStretch } from "./inspector.js";
 
 /** @import {Scene} from "./scene.js" */
-/** @import {Search} from "./search.js" */
 
 export const ZOOM_STEP = 1.6;
 const PAN_SHARE = 0.15;
@@ -15,7 +14,7 @@ const MARK_SHARE = 0.05;
 const CONTROLS = [
   ["Wheel,  W  S,  +  −", "Zoom"],
   ["Drag,  A  D,  ←  →", "Pan"],
-  ["Shift + wheel, or wheel over the labels", "Scroll a panel"],
+  ["Shift + wheel, wheel over the labels,  PgUp  PgDn", "Scroll a panel"],
   ["Shift + drag, drag on the axis,  Shift + ←  →", "Mark a range"],
   ["Click, double-click", "Select a slice, zoom to it"],
   ["F", "Zoom to the marked range or the selection"],
@@ -23,8 +22,10 @@ const CONTROLS = [
   ["[  ]", "Previous or next iteration"],
   ["↑  ↓", "Previous or next rank"],
   ["/,  Enter,  Shift + Enter", "Find; next or previous match"],
+  ["G", "Go to an iteration by its number"],
+  ["L", "From a kernel to its launch, and back"],
   ["C", "Highlight the critical path"],
-  ["Esc", "Clear the selection and the range"],
+  ["Esc", "Clear the selection, the range and the search"],
 ];
 
 export function helpSheet() {
@@ -68,12 +69,12 @@ function extendRange(scene, step) {
 }
 
 /**
- * @param {Scene} scene
- * @param {Search} search
+ * @param {import("./timeline.js").TimelinePage} page
  * @param {HTMLDialogElement} help
  * @returns {(event: KeyboardEvent) => void}
  */
-export function keyHandler(scene, search, help) {
+export function keyHandler(page, help) {
+  const { scene, search, dock } = page;
   /** @type {(step: number) => (shifted: boolean) => void} */
   const sideways = (step) => (shifted) =>
     (shifted ? extendRange(scene, step) : scene.pan(step * scene.span * PAN_SHARE));
@@ -89,6 +90,10 @@ export function keyHandler(scene, search, help) {
     [["]"], () => stepIteration(scene, 1)],
     [["0"], () => scene.zoom(Number.MAX_SAFE_INTEGER)],
     [["f"], () => scene.frame(scene.range ?? operationStretch(scene) ?? scene.selected ?? scene.view)],
+    [["pagedown"], () => dock.scrollPage(1)],
+    [["pageup"], () => dock.scrollPage(-1)],
+    [["g"], () => search.askForIteration()],
+    [["l"], () => scene.linked?.[0] && page.jump(scene.linked[0])],
     [["c"], () => scene.togglePath()],
     [["/"], () => search.input.select()],
     [["?"], () => help.showModal()],
@@ -96,6 +101,7 @@ export function keyHandler(scene, search, help) {
       scene.finding = undefined;
       scene.select(undefined);
       scene.mark(undefined);
+      search.clear();
     }],
   ];
   return (event) => {

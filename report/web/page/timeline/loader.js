@@ -1,5 +1,7 @@
 // Fetches what the screen needs, and meanwhile gives what it has. Drawing never waits.
 
+import { Refusal } from "../source/server.js";
+
 /** @import {Piece, Source, Strip, Stretch, Tile, Want} from "../types.js" */
 
 /** Asked for on each side of the view, as a share of it, so that a short pan needs nothing new. */
@@ -23,6 +25,10 @@ export class Loader {
   /** @type {Want} */
   view = { start: 0, end: 1, resolution: 1 };
   failure = "";
+  /** Whether the failure was the connection's, and so may pass. */
+  isCutOff = false;
+  /** How many other answers the screen waits for. */
+  awaited = 0;
   epoch = 0;
   gathering = 0;
 
@@ -36,7 +42,30 @@ export class Loader {
   }
 
   get busy() {
-    return this.inFlight.size > 0;
+    return this.inFlight.size > 0 || this.awaited > 0;
+  }
+
+  /**
+   * Draws a frame after an answer that is not a tile or a strip.
+   * @template Value
+   * @param {Promise<Value>} ask
+   */
+  async track(ask) {
+    this.awaited++;
+    this.onArrival();
+    try {
+      return await ask;
+    } finally {
+      this.awaited--;
+      this.onArrival();
+    }
+  }
+
+  retry() {
+    if (this.failure && this.isCutOff) {
+      this.failure = "";
+      this.onArrival();
+    }
   }
 
   /** The run has grown. What is cached is still drawn until its successor comes. */
@@ -119,11 +148,12 @@ export class Loader {
       const value = await ask(want);
       keep(epoch === this.epoch ? want : null, value);
     } catch (error) {
+      this.isCutOff = !(error instanceof Refusal);
       this.failure = `Cannot load the timeline: ${error instanceof Error ? error.message : error}`;
     }
     this.inFlight.delete(key);
     clearTimeout(this.gathering);
-    if (this.busy) {
+    if (this.inFlight.size > 0) {
       this.gathering = setTimeout(this.onArrival, GATHERING_MS);
     } else {
       this.onArrival();

@@ -5,7 +5,6 @@ import { moment, percent } from "../format.js";
 import { rowName } from "../ranks.js";
 import { colour } from "../theme.js";
 import { jobLanes } from "./ruler.js";
-import { GUTTER } from "./scene.js";
 import { outline } from "./slices.js";
 import { StripPainter, activitiesAt } from "./strips.js";
 import { Surface } from "./surface.js";
@@ -18,7 +17,7 @@ const LOWEST_LABELLED_ROW = 11;
 export const TALLEST_ROW = 26;
 const FOCUSED_ROW = 16;
 const HOST_GAP = 3;
-const RANK_LABELS_X = 112;
+const RANK_LABELS_WIDTH = 88;
 
 export const ACTIVITY_NAMES = new Map(Object.entries({
   compute: "Compute",
@@ -85,16 +84,18 @@ export class RanksPanel extends Surface {
    * @param {number} height
    */
   drawLabels(pen, bands, height) {
+    const gutter = this.scene.gutter;
+    const ranksX = gutter - RANK_LABELS_WIDTH;
     let labelledTo = -Infinity;
     for (const [index, band] of bands.entries()) {
       const middle = band.top + inkedHeight(band) / 2 + 0.5;
       const isFocused = band.rank === this.scene.rank;
       if (isFocused) {
-        box(pen, "accent-soft", RANK_LABELS_X, band.top, GUTTER - RANK_LABELS_X, inkedHeight(band));
-        box(pen, "accent", GUTTER - 3, band.top, 3, inkedHeight(band));
+        box(pen, "accent-soft", ranksX, band.top, RANK_LABELS_WIDTH, inkedHeight(band));
+        box(pen, "accent", gutter - 3, band.top, 3, inkedHeight(band));
       }
       if (band.height >= LOWEST_LABELLED_ROW) {
-        write(pen, rowName(this.scene.overview, band.row), GUTTER - 9, middle,
+        write(pen, rowName(this.scene.overview, band.row), gutter - 9, middle,
           { ink: isFocused ? "accent" : "ink", align: "right", weight: isFocused ? 600 : 400 });
       }
       if (band.host === bands[index - 1]?.host) {
@@ -106,10 +107,10 @@ export class RanksPanel extends Surface {
       box(pen, "line", 12, top, 2, bottom - top);
       if ((top + bottom) / 2 - labelledTo >= LOWEST_LABELLED_ROW) {
         labelledTo = (top + bottom) / 2;
-        write(pen, band.host || "Host not named", 20, labelledTo, { width: RANK_LABELS_X - 20 });
+        write(pen, band.host || "Host not named", 20, labelledTo, { width: Math.max(ranksX - 20, 0) });
         if (own.every((other) => other.height < LOWEST_LABELLED_ROW)) {
           const ranks = own.length > 1 ? `${band.rank}–${own[own.length - 1].rank}` : `${band.rank}`;
-          write(pen, ranks, GUTTER - 9, labelledTo, { align: "right" });
+          write(pen, ranks, gutter - 9, labelledTo, { align: "right" });
         }
       }
     }
@@ -126,7 +127,7 @@ export class RanksPanel extends Surface {
     const bandOf = new Map(bands.map((band) => [`${band.rank} ${overview.report.ranks[band.row].device}`, band]));
     const veil = new Path2D();
     const line = new Path2D();
-    veil.rect(GUTTER, 0, width, height);
+    veil.rect(this.scene.gutter, 0, width, height);
     for (const [piece, lane] of jobLanes(this.scene, "path")) {
       const [first, last] = [Math.max(piece.start, view.start), Math.min(piece.end, view.end)];
       for (let i = firstAbove(lane.ends, first); lane.starts[i] < last; i++) {
@@ -176,7 +177,7 @@ export class RanksPanel extends Surface {
     const scene = this.scene;
     /** @type {import("../dom.js").Fact[]} */
     const facts = [["Host", band.host || null]];
-    if (x >= GUTTER) {
+    if (x >= scene.gutter) {
       const doing = activitiesAt(scene, band.row, x).map(([activity, share]) =>
         `${ACTIVITY_NAMES.get(activity)}${share > 0.99 ? "" : ` ${percent(100 * share)}`}`);
       facts.push(["At", moment(scene.timeAt(x), scene.span / scene.width)],

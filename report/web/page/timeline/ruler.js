@@ -2,8 +2,8 @@
 
 import { box, write } from "../canvas.js";
 import { duration, moment } from "../format.js";
-import { GUTTER } from "./scene.js";
-import { LANE_HEIGHT, describeSlice, drawLane, lanesOf, sliceAt } from "./slices.js";
+import { describeSlice } from "./hits.js";
+import { LANE_HEIGHT, drawLane, lanesOf, sliceAt } from "./slices.js";
 import { Surface, ticksOf } from "./surface.js";
 
 const MAP_HEIGHT = 14;
@@ -31,15 +31,16 @@ export class Ruler extends Surface {
     const scene = this.scene;
     const pen = this.beginDrawing(HEIGHT);
     const { step, times } = ticksOf(scene);
-    for (const time of times.filter((one) => scene.xOf(one) < GUTTER + scene.width - LABEL_WIDTH)) {
+    for (const time of times.filter((one) => scene.xOf(one) < scene.gutter + scene.width - LABEL_WIDTH)) {
       write(pen, moment(time, step, scene.view.end), scene.xOf(time) + 5, MAP_HEIGHT + AXIS_HEIGHT / 2);
     }
-    write(pen, `${duration(scene.span)} in view`, 12, MAP_HEIGHT + AXIS_HEIGHT / 2, { ink: "ink", weight: 600 });
+    write(pen, `${duration(scene.span)} in view`, 12, MAP_HEIGHT + AXIS_HEIGHT / 2,
+      { ink: "ink", weight: 600, width: scene.gutter - 12 });
     for (const [index, { section, title, absent }] of LANES.entries()) {
       const y = LANES_TOP + index * (LANE_HEIGHT + 2);
       write(pen, title, 12, y + LANE_HEIGHT / 2);
       if (scene.overview.iteration_count === 0) {
-        write(pen, absent, GUTTER + 5, y + LANE_HEIGHT / 2);
+        write(pen, absent, this.scene.gutter + 5, y + LANE_HEIGHT / 2);
       }
       for (const [piece, lane] of jobLanes(scene, section)) {
         drawLane(pen, scene, piece, lane, y);
@@ -54,10 +55,10 @@ export class Ruler extends Surface {
   drawMap(pen) {
     const { overview, view, width } = this.scene;
     const scale = width / Math.max(overview.duration_ns, 1);
-    box(pen, "surface", 0, 0, GUTTER + width, MAP_HEIGHT);
-    box(pen, "idle", GUTTER, 5, width, 6);
+    box(pen, "surface", 0, 0, this.scene.gutter + width, MAP_HEIGHT);
+    box(pen, "idle", this.scene.gutter, 5, width, 6);
     const shown = Math.max((view.end - view.start) * scale, 4);
-    box(pen, "muted", GUTTER + Math.min(view.start * scale, width - shown), 5, shown, 6);
+    box(pen, "muted", this.scene.gutter + Math.min(view.start * scale, width - shown), 5, shown, 6);
   }
 
   /** @param {import("../canvas.js").Pen} pen */
@@ -79,7 +80,7 @@ export class Ruler extends Surface {
   /** @param {number} x */
   centreOn(x) {
     const { overview, view, span, width } = this.scene;
-    this.scene.pan(((x - GUTTER) / width) * overview.duration_ns - view.start - span / 2);
+    this.scene.pan(((x - this.scene.gutter) / width) * overview.duration_ns - view.start - span / 2);
   }
 
   /** @type {Surface["dragFrom"]} */
@@ -91,13 +92,13 @@ export class Ruler extends Surface {
   /** @type {Surface["targetAt"]} */
   targetAt(x, y) {
     const lane = LANES[Math.floor((y - LANES_TOP) / (LANE_HEIGHT + 2))];
-    if (x < GUTTER) {
+    if (x < this.scene.gutter) {
       return {};
     }
     if (!lane) {
       return { activate: () => (y < MAP_HEIGHT ? this.centreOn(x) : this.scene.mark(undefined)) };
     }
-    const hit = sliceAt(this.scene, jobLanes(this.scene, lane.section), x, lane.title);
+    const hit = sliceAt(this.scene, 0, jobLanes(this.scene, lane.section), x);
     const rank = hit?.details.rank;
     const activate = () => {
       this.scene.select(hit);

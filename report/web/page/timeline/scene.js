@@ -2,13 +2,15 @@
 
 import { clamp } from "../canvas.js";
 import { stragglers } from "../ranks.js";
+import { findSlice } from "../source/tiles.js";
+import { hitOn } from "./hits.js";
 import { Loader } from "./loader.js";
 
-/** @import {Hit, Member, Overview, Place, Source, Stretch} from "../types.js" */
+/** @import {Hit, Member, Overview, Place, Query, SlicePlace, Source, Stretch} from "../types.js" */
 
-/** The width of the labels at the left of every panel. */
-export const GUTTER = 200;
 const NARROWEST_VIEW_NS = 50;
+/** A slice without length is framed as if it had this. */
+const MOMENT_NS = 10_000;
 /** With more, the timeline opens at the rank that is most to blame. */
 const MOST_RANKS_IN_SIGHT = 64;
 
@@ -21,14 +23,23 @@ export class Scene {
   finding;
   /** @type {Hit | undefined} */
   selected;
+  /** @type {SlicePlace | undefined} What will be selected once it is loaded. */
+  opening;
+  /** @type {SlicePlace[] | undefined} The launch of the selection, or its GPU work, once that is known. */
+  linked;
   /** @type {number | undefined} */
   operation;
   /** @type {Member[]} The ranks of `operation`, once they are known. */
   members = [];
-  /** Panels scroll to this when it is replaced. @type {{group: number, track?: string} | undefined} */
+  /** Panels scroll to this when it is replaced. @type {{group: number, slice?: Hit} | undefined} */
   destination;
-  query = "";
+  /** @type {Query} */
+  query = { text: "" };
+  /** Whether something about the selection could not be loaded. */
+  isIncomplete = false;
   showPath = false;
+  /** The width of the labels at the left of every panel. */
+  gutter = 200;
   /** Of the plot, without the gutter. */
   width = 1000;
 
@@ -52,12 +63,12 @@ export class Scene {
 
   /** @param {number} time */
   xOf(time) {
-    return GUTTER + ((time - this.view.start) / this.span) * this.width;
+    return this.gutter + ((time - this.view.start) / this.span) * this.width;
   }
 
   /** @param {number} x */
   timeAt(x) {
-    return this.view.start + ((x - GUTTER) / this.width) * this.span;
+    return this.view.start + ((x - this.gutter) / this.width) * this.span;
   }
 
   /**
@@ -66,8 +77,8 @@ export class Scene {
    * @returns {[x: number, width: number]}
    */
   extentOf({ start, end }, least = 0) {
-    const left = clamp(this.xOf(start), GUTTER, GUTTER + this.width);
-    const right = clamp(this.xOf(end), GUTTER, GUTTER + this.width);
+    const left = clamp(this.xOf(start), this.gutter, this.gutter + this.width);
+    const right = clamp(this.xOf(end), this.gutter, this.gutter + this.width);
     return [left, this.shows({ start, end }) ? Math.max(right - left, least) : 0];
   }
 
@@ -128,10 +139,53 @@ export class Scene {
     this.changed();
   }
 
-  /** @param {Hit | undefined} hit */
-  select(hit) {
+  /**
+   * What `ask` gives; undefined if it fails, which `retry` makes up for.
+   * @template Value
+   * @param {Promise<Value>} ask
+   */
+  async load(ask) {
+    try {
+      return await this.loader.track(ask);
+    } catch {
+      this.isIncomplete = true;
+      return undefined;
+    }
+  }
+
+  /** Asks again for whatever could not be loaded. */
+  retry() {
+    this.loader.retry();
+    if (this.isIncomplete) {
+      this.isIncomplete = false;
+      if (this.opening) {
+        void this.open(this.opening, this.operation);
+      } else {
+        this.select(this.selected, this.operation);
+      }
+    }
+  }
+
+  /**
+   * @param {Hit | undefined} hit
+   * @param {number} [operation] One of several that it holds.
+   */
+  select(hit, operation = hit && hit.operation >= 0 ? hit.operation : undefined) {
+    const group = this.overview.groups[hit?.group ?? -1];
+    this.rank = group?.kind === "rank" ? group.rank : this.rank;
     this.selected = hit;
-    void this.selectOperation(hit && hit.operation >= 0 ? hit.operation : undefined);
+    this.opening = undefined;
+    void this.findLinked(hit);
+    void this.selectOperation(operation);
+  }
+
+  /** @param {Hit | undefined} hit */
+  async findLinked(hit) {
+    this.linked = hit?.hasLaunch ? undefined : [];
+    const linked = hit?.hasLaunch && await this.load(this.source.linked(hit));
+    if (linked && this.selected === hit) {
+      this.linked = linked;
+    }
   }
 
   /** @param {number | undefined} number */
@@ -139,21 +193,54 @@ export class Scene {
     this.operation = number;
     this.members = [];
     this.changed();
-    const members = number === undefined ? [] : await this.source.members(number).catch(() => []);
-    if (this.operation === number && members.length > 0) {
+    const members = number !== undefined && await this.load(this.source.members(number));
+    if (members && this.operation === number) {
       this.members = members;
-      this.changed();
     }
+  }
+
+  /**
+   * Selects a slice and scrolls to it. It is fetched by itself, since at this zoom it may be merged with others.
+   * @param {SlicePlace} place
+   * @param {number} [operation]
+   */
+  async open(place, operation) {
+    this.opening = place;
+    const moment = { start: place.start, end: place.start + 1, resolution: 0 };
+    const pieces = await this.load(this.source.tiles(place.group, moment));
+    if (pieces && this.opening === place) {
+      const slice = findSlice(pieces, place);
+      const hit = slice && hitOn(this.overview, place.group, slice);
+      this.select(hit, operation);
+      this.destination = { group: place.group, slice: hit };
+    }
+  }
+
+  /**
+   * Opens a slice, and moves the view no more than it takes to see it.
+   * @param {SlicePlace} place
+   */
+  reveal(place) {
+    const { start, end } = place;
+    const length = end - start || MOMENT_NS;
+    if (length < this.span / 100 || end - start > this.span) {
+      this.frame({ start, end: start + length }, 2);
+    } else if (start < this.view.start || end > this.view.end) {
+      this.pan((start + end - this.view.start - this.view.end) / 2);
+    }
+    void this.open(place);
   }
 
   /** @param {Place} place */
   goTo(place) {
     this.range = place.range;
-    this.query = place.query ?? "";
+    this.query = { text: place.query ?? "", kernel: place.kernel };
     this.showPath = place.path ?? false;
     this.finding = place.finding;
-    this.selected = undefined;
-    void this.selectOperation(place.operation);
+    this.select(undefined, place.operation);
+    if (place.slice && place.slice.group in this.overview.groups) {
+      void this.open(place.slice, place.operation);
+    }
     const isCrowded = this.overview.report.ranks.length > MOST_RANKS_IN_SIGHT && !place.view;
     this.focus(place.rank ?? (isCrowded ? stragglers(this.overview)[0] : undefined));
     if (!place.view && place.range) {
@@ -166,7 +253,8 @@ export class Scene {
   /** @returns {Place} */
   place() {
     const { view, range, rank, operation, finding, query, showPath } = this;
-    return { view, range, rank, operation, finding, query, path: showPath };
+    const slice = this.opening ?? (this.selected?.count === 1 ? this.selected : undefined);
+    return { view, range, rank, slice, operation, finding, query: query.text, kernel: query.kernel, path: showPath };
   }
 
   /**
@@ -180,6 +268,9 @@ export class Scene {
     // Findings and operations are numbered anew.
     this.finding = undefined;
     this.operation = undefined;
+    if (this.selected?.parts.length) {
+      this.selected = { ...this.selected, parts: [] };
+    }
     if (this.view.start === old.home.start && this.view.end === old.home.end) {
       this.setView(overview.home);
     } else if (this.view.end >= old.duration_ns) {

@@ -1,44 +1,81 @@
-// The search box. Typing dims what does not match; Enter goes from match to match.
+// The search box. Typing dims what does not match; Enter goes from match to match, through the whole run.
 
-import { element } from "../dom.js";
+import { button, element } from "../dom.js";
+import { count } from "../format.js";
 
 /** @import {Match} from "../types.js" */
 
+const ITERATION = /^iteration\s*(\d{1,9})$/i;
+
 export class Search {
   input = element("input", {
-    type: "search", placeholder: "Find a kernel, range, rank or host", "aria-label": "Find", spellcheck: "false",
+    type: "search", placeholder: "Find a name, rank, host or iteration", "aria-label": "Find", spellcheck: "false",
   });
   answer = element("span", { class: "answer", role: "status" });
-  node = element("span", "search", this.input, this.answer);
+  steps = element("span", "joined",
+    button("‹", () => void this.next(true), { "aria-label": "Previous match", title: "Previous (Shift + Enter)" }),
+    button("›", () => void this.next(false), { "aria-label": "Next match", title: "Next (Enter)" }));
+  node = element("span", "search", this.input, this.steps, this.answer);
   /** @type {Match | null} */
   match = null;
+  /** Each step starts where the one before it ends, however fast the key is pressed. */
+  stepping = Promise.resolve();
 
-  /**
-   * @param {import("./scene.js").Scene} scene
-   * @param {() => number[]} groupsInSight
-   */
-  constructor(scene, groupsInSight) {
+  /** @param {import("./scene.js").Scene} scene */
+  constructor(scene) {
     this.scene = scene;
-    this.groupsInSight = groupsInSight;
+    /** The query that the box and the answer are about. */
+    this.shown = scene.query;
     this.input.addEventListener("input", () => {
-      this.match = null;
-      this.answer.textContent = "";
-      scene.query = this.namedGroup() ? "" : this.input.value.trim();
-      scene.changed();
+      const text = this.input.value.trim();
+      this.setQuery(this.namedGroup() || ITERATION.test(text) ? "" : text);
     });
     this.input.addEventListener("keydown", (event) => {
       if (event.key === "Enter") {
         void this.next(event.shiftKey);
       } else if (event.key === "Escape") {
+        this.clear();
         this.input.blur();
       }
     });
   }
 
+  /** @param {string} text */
+  setQuery(text) {
+    this.scene.query = { text };
+    this.forgetAnswer();
+    this.scene.changed();
+  }
+
+  forgetAnswer() {
+    this.shown = this.scene.query;
+    this.match = null;
+    this.say("");
+  }
+
+  clear() {
+    this.input.value = "";
+    this.setQuery("");
+  }
+
+  /** Follows a query that came from elsewhere, such as a link. */
   update() {
-    if (document.activeElement !== this.input) {
-      this.input.value = this.scene.query;
+    if (this.shown !== this.scene.query) {
+      this.input.value = this.scene.query.text;
+      this.forgetAnswer();
     }
+  }
+
+  askForIteration() {
+    this.clear();
+    this.input.value = "iteration ";
+    this.input.focus();
+  }
+
+  /** @param {string} text */
+  say(text, isFailure = false) {
+    this.answer.textContent = text;
+    this.answer.classList.toggle("failure", isFailure);
   }
 
   /** The rank that the text names, or the first rank of the host that it names. */
@@ -49,40 +86,51 @@ export class Search {
   }
 
   /** @param {boolean} backwards */
-  async next(backwards) {
-    const scene = this.scene;
+  next(backwards) {
+    this.stepping = this.scene.loader.track(this.stepping.then(() => this.step(backwards)))
+      .catch((error) => this.say(`Cannot search: ${error.message}`, true));
+    return this.stepping;
+  }
+
+  /** @param {boolean} backwards */
+  async step(backwards) {
     const named = this.namedGroup();
-    if (named) {
-      scene.focus(named.rank);
-      return;
-    }
-    const groups = this.groupsInSight();
-    if (scene.query === "" || groups.length === 0) {
-      return;
-    }
-    const edge = backwards ? scene.view.end : scene.view.start;
-    const from = this.match && scene.shows(this.match) ? this.match.start : edge;
-    /** @param {number} time */
-    const find = (time) => scene.source.search(scene.query, groups, time, backwards).catch(() => null);
-    this.answer.textContent = "Searching…";
-    const match = await find(from) ?? await find(backwards ? scene.overview.duration_ns + 1 : 0);
-    this.match = match;
-    this.answer.textContent = match ? "" : "None in these ranks";
-    if (match) {
-      this.show(match);
+    const iteration = ITERATION.exec(this.input.value.trim());
+    if (this.scene.query.text !== "") {
+      await this.goToMatch(backwards);
+    } else if (named) {
+      this.scene.focus(named.rank);
+    } else if (iteration) {
+      await this.goToIteration(Number(iteration[1]));
     }
   }
 
-  /** @param {Match} match */
-  show({ group, track, start, end }) {
+  /** @param {number} number */
+  async goToIteration(number) {
     const scene = this.scene;
-    const share = (end - start) / scene.span;
-    if (end > start && (share < 0.01 || share > 1)) {
-      scene.frame({ start, end }, 2);
-    } else if (start < scene.view.start || end > scene.view.end) {
-      scene.pan((start + end - scene.view.start - scene.view.end) / 2);
+    const stretch = await scene.source.iteration(number);
+    this.say(stretch ? "" : `No iteration ${number}${scene.source.scope}`, true);
+    if (stretch) {
+      scene.frame(stretch);
+      scene.mark(stretch);
     }
-    scene.destination = { group, track };
-    scene.mark({ start, end: Math.max(end, start + 1) });
+  }
+
+  /** @param {boolean} backwards */
+  async goToMatch(backwards) {
+    const scene = this.scene;
+    const { query, source, view } = scene;
+    const edge = { start: backwards ? view.end : view.start, group: 0, tie: 0 };
+    this.say("Searching…");
+    const match = await source.search(query, this.match && scene.shows(this.match) ? this.match : edge, backwards);
+    if (query !== scene.query) {
+      return;
+    }
+    this.match = match;
+    this.say(`${match ? `${count(match.number)} of ${count(match.total)}` : "No match"}${source.scope}`, !match);
+    if (match) {
+      scene.reveal(match);
+      scene.mark({ start: match.start, end: Math.max(match.end, match.start + 1) });
+    }
   }
 }

@@ -1,12 +1,12 @@
-// Draws the slices of a lane, finds the one under the pointer, and says what it is.
+// Draws the slices of a lane, and finds the one under the pointer.
 
 import { box, clamp, firstAbove, fitted } from "../canvas.js";
-import { byKey, count, duration, label, moment } from "../format.js";
+import { matchingNames } from "../source/tiles.js";
 import { colour, inkOn } from "../theme.js";
+import { captionOf, hitOn, sliceCaption } from "./hits.js";
 
 /** @import {Pen} from "../canvas.js" */
-/** @import {Fact} from "../dom.js" */
-/** @import {Hit, Lane, Piece, Tile} from "../types.js" */
+/** @import {Hit, Lane, Piece, Query, Tile, Track} from "../types.js" */
 /** @import {Scene} from "./scene.js" */
 
 export const LANE_HEIGHT = 18;
@@ -19,21 +19,16 @@ const TONES = new Map(Object.entries({
   compute: ["compute", "compute-2", "compute-3"],
   range: ["range", "range-2", "range-3"],
   operator: ["operator", "operator-2"],
-  host: ["range-2"],
   cuda_call: ["call"],
   mpi_call: ["call"],
   cuda_wait: ["blocked"],
   pause: ["memory"],
   sample: ["compute"],
   running: ["compute"],
-  
   descheduled: ["alert"],
   unfinished: ["alert"],
   not_captured: ["idle"],
 }));
-
-/** @param {string} name */
-const captionOf = (name) => name.replace(/^nccl(Dev)?Kernel_/, "");
 
 /** @type {(name: string, kind: string) => string} */
 function toneOf(name, kind) {
@@ -45,22 +40,22 @@ function toneOf(name, kind) {
   return tones[hash % tones.length];
 }
 
-/** @type {WeakMap<Tile, {query: string, looks: {tone: string, caption: string, matches: boolean}[]}>} */
+/** @type {WeakMap<Tile, {query: Query, looks: {tone: string, caption: string, matches: boolean}[]}>} */
 const looksByTile = new WeakMap();
 
 /**
  * How each of a tile's names is drawn.
  * @param {Tile} tile
- * @param {string} query
+ * @param {Query} query
  */
 function looksOf(tile, query) {
   let known = looksByTile.get(tile);
   if (known?.query !== query) {
-    const text = query.toLowerCase();
-    const looks = tile.names.map(([name, kind]) => ({
+    const matching = matchingNames(tile, query);
+    const looks = tile.names.map(([name, kind], i) => ({
       tone: toneOf(name, kind),
       caption: captionOf(name),
-      matches: kind === "iteration" || name.toLowerCase().includes(text),
+      matches: kind === "iteration" || matching[i],
     }));
     known = { query, looks };
     looksByTile.set(tile, known);
@@ -75,14 +70,15 @@ function looksOf(tile, query) {
  * @param {Lane} lane
  * @param {number} i
  */
-function isSelected({ selected, operation }, tile, lane, i) {
+function isSelected({ selected, operation, linked = [] }, tile, lane, i) {
   if (lane.operation[i] === operation) {
     return true;
   }
-  return selected !== undefined && (
-    (lane.starts[i] === selected.start && lane.ends[i] === selected.end &&
-      tile.names[lane.name[i]][0] === selected.name) ||
-    (tile === selected.tile && lane.launch[i] >= 0 && lane.launch[i] === selected.launch));
+  const start = lane.starts[i];
+  /** @param {import("../types.js").SlicePlace} place */
+  const isThis = (place) => place.start === start && place.end === lane.ends[i] &&
+    place.name === tile.names[lane.name[i]][0];
+  return selected !== undefined && (isThis(selected) || linked.some(isThis));
 }
 
 /**
@@ -120,16 +116,19 @@ export function drawLane(pen, scene, piece, lane, y) {
     const x = scene.xOf(Math.max(lane.starts[i], first));
     const right = scene.xOf(Math.min(lane.ends[i], last));
     const width = Math.max(right - x - (right - x > 4 ? 1 : 0), 1);
-    const { tone, caption, matches } = looks[lane.name[i]];
-    if (isSelected(scene, tile, lane, i)) {
+    const { tone, caption: plainCaption, matches } = looks[lane.name[i]];
+    const isOutlined = isSelected(scene, tile, lane, i);
+    if (isOutlined) {
       outlines.push([x, width]);
     }
-    if (right < paintedTo && !(scene.query && matches)) {
+    if (right < paintedTo && !(scene.query.text && matches)) {
       continue;
     }
     paintedTo = x + width - 0.25;
-    pen.globalAlpha = matches ? 1 : DIMMED;
+    pen.globalAlpha = matches || isOutlined ? 1 : DIMMED;
     const isSplit = lane.wait[i] >= 0;
+    const caption = isSplit && width >= NARROWEST_LABELLED
+      ? sliceCaption(plainCaption, tile.details[lane.details[i]]) : plainCaption;
     const waited = isSplit ? clamp(scene.xOf(lane.starts[i] + lane.wait[i]) - x, 0, width) : 0;
     drawBar(pen, "waiting", waited > width / 2 ? caption : "", [x, y, waited, height]);
     drawBar(pen, isSplit ? "transfer" : tone, waited > width / 2 ? "" : caption,
@@ -157,27 +156,27 @@ export function outline(pen, x, y, width, height) {
 /**
  * The lanes at one depth of the tracks that `wanted` picks, in every piece.
  * @param {Piece<Tile>[]} pieces
- * @param {(track: Tile["tracks"][number]) => boolean} wanted
- * @returns {[Piece<Tile>, Lane][]}
+ * @param {(track: Track) => boolean} wanted
+ * @returns {[Piece<Tile>, Lane, Track][]}
  */
 export function lanesOf(pieces, wanted, depth = 0) {
   return pieces.flatMap((piece) => {
-    const lane = piece.data.tracks.find(wanted)?.lanes[depth];
-    return lane ? [[piece, lane]] : [];
+    const track = piece.data.tracks.find(wanted);
+    return track?.lanes[depth] ? [[piece, track.lanes[depth], track]] : [];
   });
 }
 
 /**
  * @param {Scene} scene
- * @param {[Piece<Tile>, Lane][]} lanes
+ * @param {number} group
+ * @param {[Piece<Tile>, Lane, Track][]} lanes
  * @param {number} x
- * @param {string} where
  * @returns {Hit | undefined}
  */
-export function sliceAt(scene, lanes, x, where) {
+export function sliceAt(scene, group, lanes, x) {
   const time = scene.timeAt(x);
-  const [piece, lane] = lanes.find(([{ start, end }]) => start <= time && time < end) ?? [];
-  if (!piece || !lane) {
+  const [piece, lane, track] = lanes.find(([{ start, end }]) => start <= time && time < end) ?? [];
+  if (!piece || !lane || !track) {
     return undefined;
   }
   /** @param {number} at */
@@ -185,46 +184,5 @@ export function sliceAt(scene, lanes, x, where) {
     at in lane.starts ? Math.max(scene.xOf(lane.starts[at]) - x, x - scene.xOf(lane.ends[at])) : Infinity;
   const next = firstAbove(lane.ends, time);
   const i = distance(next) <= distance(next - 1) ? next : next - 1;
-  if (distance(i) > POINTER_REACH) {
-    return undefined;
-  }
-  const tile = piece.data;
-  const [name, kind] = tile.names[lane.name[i]];
-  return {
-    tile, name, kind, where,
-    start: lane.starts[i],
-    end: lane.ends[i],
-    details: tile.details[lane.details[i]] ?? {},
-    wait: lane.wait[i],
-    operation: lane.operation[i],
-    launch: lane.launch[i],
-    count: lane.count[i],
-  };
-}
-
-/**
- * @param {Hit} hit
- * @returns {{title: string, facts: Fact[]}}
- */
-export function describeSlice(hit) {
-  const length = hit.end - hit.start;
-  if (hit.count > 1) {
-    return {
-      title: `${count(hit.count)} events; zoom in to part them`,
-      facts: [["Longest", hit.name], ["Span", duration(length)], ["On", hit.where]],
-    };
-  }
-  const split = hit.wait >= 0;
-  const details = Object.entries(hit.details).filter(([, value]) => value !== captionOf(hit.name));
-  return {
-    title: captionOf(hit.name),
-    facts: [
-      ["Duration", length > 0 ? duration(length) : null],
-      ["Waiting", split ? duration(hit.wait) : null],
-      ["Transfer", split ? duration(length - hit.wait) : null],
-      ["Start", moment(hit.start, Math.min(length / 10, 1000))],
-      ["On", hit.where],
-      ...details.map(([key, value]) => /** @type {Fact} */ ([label(key), byKey(key, value)])),
-    ],
-  };
+  return distance(i) > POINTER_REACH ? undefined : hitOn(scene.overview, group, { tile: piece.data, track, lane, i });
 }

@@ -3,7 +3,6 @@
 import { clamp, firstAbove, onStripe } from "../canvas.js";
 import { ACTIVITIES, WHOLE_SHARE } from "../source/decode.js";
 import { channels, colour } from "../theme.js";
-import { GUTTER } from "./scene.js";
 
 /** @import {Pen} from "../canvas.js" */
 /** @import {Piece, Strip} from "../types.js" */
@@ -90,7 +89,7 @@ export class StripPainter {
     const sheet = new OffscreenCanvas(this.image.width, this.image.height);
     sheet.getContext("2d")?.putImageData(this.image, 0, 0);
     pen.imageSmoothingEnabled = false;
-    pen.drawImage(sheet, GUTTER, 0);
+    pen.drawImage(sheet, this.scene.gutter, 0);
   }
 }
 
@@ -102,7 +101,7 @@ export class StripPainter {
  * @returns {[activity: string, share: number][]}
  */
 export function activitiesAt(scene, row, x) {
-  const pixel = clamp(Math.floor(x - GUTTER), 0, scene.width - 1);
+  const pixel = clamp(Math.floor(x - scene.gutter), 0, scene.width - 1);
   const sums = sharesByPixel(scene, scene.loader.strips(row));
   return ACTIVITIES.flatMap((name, kind) => {
     const share = sums[pixel * KINDS + kind];

@@ -3,7 +3,7 @@
 import { box, prepare, roundStep } from "../canvas.js";
 import { element } from "../dom.js";
 import { hideTip, showTip } from "../tooltip.js";
-import { GUTTER } from "./scene.js";
+import { isSecondClick, onSecondClick } from "./double_click.js";
 
 /** @import {Pen} from "../canvas.js" */
 /** @import {Tip} from "../tooltip.js" */
@@ -48,12 +48,6 @@ export class Surface {
     this.canvas.addEventListener("pointerdown", (event) => this.onPress(event));
     this.canvas.addEventListener("pointermove", (event) => this.onHover(event));
     this.canvas.addEventListener("pointerleave", hideTip);
-    this.canvas.addEventListener("dblclick", (event) => {
-      const { hit } = this.targetOf(event);
-      if (hit) {
-        scene.frame(hit, 0.2);
-      }
-    });
   }
 
   /**
@@ -70,7 +64,7 @@ export class Surface {
    * @param {number} height
    */
   beginDrawing(height) {
-    const pen = prepare(this.canvas, GUTTER + this.scene.width, height);
+    const pen = prepare(this.canvas, this.scene.gutter + this.scene.width, height);
     for (const time of ticksOf(this.scene).times) {
       box(pen, "faint", Math.round(this.scene.xOf(time)), 0, 1, height);
     }
@@ -129,7 +123,7 @@ export class Surface {
     hideTip();
     const x = this.xOf(event);
     const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : PIXELS_PER_WHEEL_LINE;
-    if (x < GUTTER) {
+    if (x < this.scene.gutter) {
       this.stopHeading();
       return;
     }
@@ -155,7 +149,7 @@ export class Surface {
     const scrolled = node.scrollTop;
     if (press.shiftKey || this.dragMarks) {
       return (move) => {
-        const time = scene.timeAt(Math.max(this.xOf(move), GUTTER));
+        const time = scene.timeAt(Math.max(this.xOf(move), scene.gutter));
         scene.mark({ start: Math.min(grabbed, time), end: Math.max(grabbed, time) });
       };
     }
@@ -176,12 +170,14 @@ export class Surface {
       dragged ||= Math.hypot(move.clientX - press.clientX, move.clientY - press.clientY) > LEAST_DRAG;
       if (dragged) {
         hideTip();
+        onSecondClick(undefined);
         drag(move);
       }
     }, () => {
-      if (!dragged) {
+      if (!dragged && !isSecondClick()) {
         const { hit, activate } = this.targetOf(press);
         (activate ?? (() => this.scene.select(hit)))();
+        onSecondClick(hit && (() => this.scene.frame(hit, 0.2)));
       }
     });
   }

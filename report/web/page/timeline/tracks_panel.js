@@ -3,9 +3,11 @@
 
 import { box, firstAbove, write } from "../canvas.js";
 import { count, moment, reading } from "../format.js";
+import { findSlice } from "../source/tiles.js";
 import { COUNTER_HEIGHT, drawCounter, isEventful, valueAt } from "./counters.js";
-import { GUTTER } from "./scene.js";
-import { LANE_HEIGHT, describeSlice, drawLane, lanesOf, sliceAt } from "./slices.js";
+import { describeSlice } from "./hits.js";
+import { gapsBetween, offPath } from "./path_veil.js";
+import { LANE_HEIGHT, drawLane, lanesOf, sliceAt } from "./slices.js";
 import { StripPainter } from "./strips.js";
 import { Surface } from "./surface.js";
 
@@ -15,6 +17,7 @@ import { Surface } from "./surface.js";
 /** @typedef {{group: number, lines: Line[], top: number, height: number}} Block A group. */
 
 const HEADING_HEIGHT = 19;
+const HEADING_WIDTH = 400;
 const TRACK_GAP = 2;
 /** Room for a group that has not been loaded. It bounds how many are asked for at once. */
 const UNKNOWN_HEIGHT = 40;
@@ -32,8 +35,6 @@ export class TracksPanel extends Surface {
   linesByGroup = new Map();
   /** @type {Block[]} */
   blocks = [];
-  /** @type {Block[]} */
-  visible = [];
 
   /**
    * @param {import("./scene.js").Scene} scene
@@ -100,9 +101,25 @@ export class TracksPanel extends Surface {
     if (!block) {
       return undefined;
     }
-    const found = [...this.placed(block)].find(({ line }) => line.name === goal.track);
-    const isOutOfSight = found && found.top + heightOf(found.line) - block.top > this.node.clientHeight;
-    return isOutOfSight ? found.top - HEADING_HEIGHT : block.top;
+    const found = [...this.placed(block)].find(({ line }) => line.name === goal.slice?.track);
+    const y = found ? found.top + this.depthOfGoal() * LANE_HEIGHT : block.top;
+    const room = this.node.clientHeight;
+    return y + LANE_HEIGHT - block.top > room ? y - Math.max((room - LANE_HEIGHT) / 2, HEADING_HEIGHT) : block.top;
+  }
+
+  /** How deep in its track the slice lies that the panel is heading for; 0 until that is known. */
+  depthOfGoal() {
+    const slice = this.goal()?.slice;
+    const found = slice?.section === this.section && findSlice(this.scene.loader.tiles(slice.group).pieces, slice);
+    return found ? found.track.lanes.indexOf(found.lane) : 0;
+  }
+
+  unfoldGoal() {
+    const slice = this.goal()?.slice;
+    const line = slice && this.linesByGroup.get(slice.group)?.find(({ name }) => name === slice.track);
+    if (line && this.depthOfGoal() >= FOLDED_DEPTH) {
+      line.expanded = true;
+    }
   }
 
   /** @param {Block} block */
@@ -124,12 +141,12 @@ export class TracksPanel extends Surface {
     for (const { group } of this.inSight()) {
       this.learnTracks(group);
     }
+    this.unfoldGoal();
     this.layOut();
-    this.visible = this.inSight();
     const height = this.node.clientHeight;
     const scrolled = Math.round(this.node.scrollTop);
     const pen = this.beginDrawing(height);
-    for (const block of this.visible) {
+    for (const block of this.inSight()) {
       this.drawBlock(pen, { ...block, top: block.top - scrolled }, height);
     }
     this.drawRange(pen, height);
@@ -170,14 +187,14 @@ export class TracksPanel extends Surface {
     const y = Math.min(Math.max(block.top, 0), block.top + block.height - HEADING_HEIGHT);
     const isFocused = group.kind === "rank" && group.rank === this.scene.rank;
     const middle = y + HEADING_HEIGHT / 2 - 0.5;
-    box(pen, isFocused ? "accent-soft" : "raised", 0, y, GUTTER + this.scene.width, HEADING_HEIGHT - 2);
-    write(pen, group.name, 12, middle, { ink: isFocused ? "accent" : "ink", weight: 600, width: 2 * GUTTER });
+    box(pen, isFocused ? "accent-soft" : "raised", 0, y, this.scene.gutter + this.scene.width, HEADING_HEIGHT - 2);
+    write(pen, group.name, 12, middle, { ink: isFocused ? "accent" : "ink", weight: 600, width: HEADING_WIDTH });
     if (group.kind === "rank") {
-      write(pen, group.host, 84, middle, { width: GUTTER });
+      write(pen, group.host, 84, middle, { width: HEADING_WIDTH / 2 });
     }
     const unreadable = Math.max(0, ...pieces.map(({ data }) => data.unreadable_events));
     if (unreadable > 0) {
-      write(pen, `${count(unreadable)} events here are damaged`, 2 * GUTTER, middle, { ink: "alert" });
+      write(pen, `${count(unreadable)} events here are damaged`, HEADING_WIDTH, middle, { ink: "alert" });
     }
   }
 
@@ -215,10 +232,10 @@ export class TracksPanel extends Surface {
    * @param {Piece<Tile>[]} pieces
    */
   drawLine(pen, line, y, pieces) {
-    write(pen, line.name, 22, y + LANE_HEIGHT / 2, { width: GUTTER - 28 });
+    write(pen, line.name, 22, y + LANE_HEIGHT / 2, { width: this.scene.gutter - 28 });
     if (line.depth > FOLDED_DEPTH) {
       const offer = line.expanded ? "Show fewer levels" : `Show all ${line.depth} levels`;
-      write(pen, offer, 22, y + 1.5 * LANE_HEIGHT, { ink: "accent" });
+      write(pen, offer, 22, y + 1.5 * LANE_HEIGHT, { ink: "accent", width: this.scene.gutter - 24 });
     }
     for (let depth = 0; depth < shownDepth(line); depth++) {
       for (const [piece, lane] of lanesOf(pieces, ({ name }) => name === line.name, depth)) {
@@ -237,17 +254,13 @@ export class TracksPanel extends Surface {
    * @param {Piece<Tile>[]} pieces
    */
   veilOffPath(pen, block, pieces) {
-    const view = this.scene.view;
-    const segments = [];
-    for (const [, lane] of lanesOf(pieces, ({ section }) => section === "path")) {
-      for (let i = firstAbove(lane.ends, view.start); lane.starts[i] < view.end; i++) {
-        segments.push({ start: lane.starts[i], end: lane.ends[i] });
-      }
-    }
+    const veils = offPath(pieces, this.section, block.lines.map(({ name }) => name), this.scene.view);
     pen.globalAlpha = 0.68;
-    for (const gap of gapsBetween(segments, view)) {
-      const [x, width] = this.scene.extentOf(gap);
-      box(pen, "surface", x, block.top, width, block.height);
+    for (const { line, top } of this.placed(block)) {
+      for (const gap of veils.get(line.name) ?? []) {
+        const [x, width] = this.scene.extentOf(gap);
+        box(pen, "surface", x, top, width, heightOf(line));
+      }
     }
     pen.globalAlpha = 1;
   }
@@ -262,7 +275,7 @@ export class TracksPanel extends Surface {
     }
     const { line, top } = under;
     const where = `${scene.overview.groups[block.group].name} · ${line.name}`;
-    if (x < GUTTER) {
+    if (x < scene.gutter) {
       const unfold = () => {
         line.expanded = !line.expanded;
         scene.changed();
@@ -272,26 +285,16 @@ export class TracksPanel extends Surface {
     const { pieces } = scene.loader.tiles(block.group);
     if (line.depth > 0) {
       const lanes = lanesOf(pieces, ({ name }) => name === line.name, Math.floor((y - top) / LANE_HEIGHT));
-      const hit = sliceAt(scene, lanes, x, where);
+      const hit = sliceAt(scene, block.group, lanes, x);
       return { hit, tip: hit && describeSlice(hit) };
     }
     const counter = pieces[0]?.data.tracks.find(({ name }) => name === line.name);
     const value = counter && valueAt(counter, scene.timeAt(x));
-    if (!counter || value === undefined) {
+    if (!counter || value === undefined || value === null) {
       return {};
     }
     const at = moment(scene.timeAt(x), scene.span / scene.width);
-    return { tip: { title: reading(value, counter.unit), facts: [["At", at], ["On", where]] } };
+    const title = reading(value, counter.unit, scene.overview.throttle_reasons);
+    return { tip: { title, facts: [["At", at], ["On", where]] } };
   }
-}
-
-/**
- * The parts of `whole` that no stretch covers.
- * @param {Stretch[]} stretches In time order.
- * @param {Stretch} whole
- */
-function gapsBetween(stretches, whole) {
-  return [...stretches, { start: whole.end }]
-    .map(({ start }, i) => ({ start: Math.max(stretches[i - 1]?.end ?? 0, whole.start), end: start }))
-    .filter(({ start, end }) => start < end && start < whole.end);
 }

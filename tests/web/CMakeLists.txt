@@ -1,0 +1,1 @@
+dprof_tool(write_counted_run SOURCES write_counted_run.cpp USES dprof_simulator)

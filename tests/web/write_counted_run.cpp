@@ -1,0 +1,74 @@
+// Writes a simulated job of two hosts, each with the counters that a sampler would have read every
+// 50 ms from the job's start. Host n sends (n + 1) GB/s. Each GPU is 60% active in the first 50 ms
+// and idle afterwards, and reports its power cap from 100 ms on.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "tests/simulator/simulator.h"
+#include "trace/metrics.h"
+#include "trace/run_directory.h"
+
+namespace dprof {
+namespace {
+
+constexpr int kHosts = 2;
+constexpr int kRanksPerHost = 2;
+constexpr Nanos kSamplePeriod = 50 * kMillisecond;
+
+Batch host_counters(int number, LocalTime start) {
+  Batch batch;
+  const StringId host = batch.strings.intern(fmt::format("node{}", number));
+  const StringId nic = batch.strings.intern("mlx5_0:1");
+  const StringId gpu = batch.strings.intern("gpu0");
+  batch.identities.push_back({.host = host, .clock = host, .role = ProcessRole::kHost});
+  batch.ports = {{.name = nic, .kind = PortKind::kInfiniBand},
+                 {.name = gpu, .kind = PortKind::kGpu}};
+  for (int sample = 0; sample <= 4; ++sample) {
+    const auto add = [&](StringId port, std::string_view metric, std::int64_t value) {
+      batch.counters.push_back(
+          {start + sample * kSamplePeriod, port, batch.strings.intern(metric), value});
+    };
+    add(nic, metric::kTxBytes, sample * kSamplePeriod * (number + 1));
+    add(gpu, metric::kSmActivePct, sample == 1 ? 60 : 0);
+    add(gpu, metric::kThrottleReasons, sample >= 2 ? metric::kThrottleReasonBits.front().bit : 0);
+  }
+  return batch;
+}
+
+void write_run(const std::filesystem::path& directory) {
+  const simulator::JobPlan plan{
+      .data = kHosts * kRanksPerHost, .ranks_per_host = kRanksPerHost, .probes = true};
+  write_manifest(directory, {.name = "counted", .job_id = "1"});
+  SegmentWriter writer(directory);
+  std::map<int, ChunkEncoder> encoders;
+  const auto store = [&](int process, int rank, const Batch& batch) {
+    const ProcessId id{static_cast<std::uint64_t>(process) + 1};
+    for (const std::string& chunk :
+         encoders.try_emplace(process, id, rank).first->second.encode(batch)) {
+      writer.append(read_chunk_header(chunk).value_or(ChunkHeader{}), chunk);
+    }
+  };
+  LocalTime start = LocalTime::max();
+  simulator::simulate(plan, [&](Rank rank, const Batch& batch) {
+    for (const Range& range : batch.ranges) {
+      start = std::min(start, range.start);
+    }
+    store(rank.value, rank.value, batch);
+  });
+  for (int host = 0; host < kHosts; ++host) {
+    store(plan.ranks() + host, kUnknown, host_counters(host, start));
+  }
+}
+
+}  // namespace
+}  // namespace dprof
+
+int main(int argc, char** argv) {
+  if (argc != 2) {
+    fmt::print(stderr, "usage: write_counted_run DIRECTORY\n");
+    return 2;
+  }
+  dprof::write_run(argv[1]);
+}
