@@ -203,4 +203,5 @@ def test_a_gain_is_a_share_of_a_step_or_else_of_the_run(browser, tmp_path, late_
         assert f"{priced[key]:.1f}%\nof {base}" in browser.text(f"{place} .gain")
     unexplained, quality = result["quality"]["unexplained_pct"], browser.text("[data-card=quality]")
     assert ("Unexplained" not in quality if unexplained is None
-            else f"{unexplained:.1f}% of the steady steps' critical paths" in quality)
+            else f"{unexplained:.1f}% of the " in quality)
+    assert ("steady steps" in quality) == (result["steady"] is not None)

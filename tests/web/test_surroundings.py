@@ -23,7 +23,7 @@ def test_the_file_prints_whole(browser, tmp_path):
     kernels = [kernel(f"kernel_{i}_end", 100 * i, 90 - i) for i in range(60)]
     browser.open(html(write_kineto(tmp_path / "rank0.json", kernels, 0), tmp_path))
     pages = printed_pages(browser)
-    assert len(pages) > 1 and "Inconclusive" in pages[0] and "no launch record" in pages[-1]
+    assert len(pages) > 1 and "Not seen" in pages[0] and "no launch record" in pages[-1]
     assert all(f"kernel_{i}_end" in "".join(pages) for i in range(60))
     assert "kernel_59_end" not in browser.text("[data-card=kernels]")
 

@@ -125,8 +125,9 @@ export function caveatsAbout({ report, counters }) {
 
 /** @param {Context} context */
 export function qualityCard({ overview }) {
-  const { quality, collectives, iteration_source: source, ranks } = overview.report;
+  const { quality, collectives, iteration_source: source, ranks, steady } = overview.report;
   const unfinished = [...new Set(ranks.filter(({ complete }) => !complete).map(({ rank }) => rank))];
+  const paths = steady ? "steady steps' critical paths" : "critical path";
   const remarks = [
     ...overview.counters.filter(({ warns }) => !warns).map((counter) => `${count(counter.count)} ${counter.meaning}.`),
     ...quality.unavailable.map(({ source: name, reason }) => `Not collected, ${name}: ${reason}`),
@@ -137,7 +138,7 @@ export function qualityCard({ overview }) {
       ["Collectives", Object.entries(collectives).map(([how, number]) => `${count(number)} ${how}`).join(", ")],
       ["Iterations from", source],
       ["Unexplained", quality.unexplained_pct === null
-        ? null : `${percent(quality.unexplained_pct)} of the steady steps' critical paths`],
+        ? null : `${percent(quality.unexplained_pct)} of the ${paths}`],
       ["Ranks not seen to end", numberList(unfinished, 8) || null],
     ]),
     element("ul", "remarks",
