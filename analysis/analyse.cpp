@@ -13,19 +13,31 @@
 #include "analysis/blame/blame_log.h"
 #include "analysis/fabric/fabric.h"
 #include "analysis/findings/rule.h"
+#include "analysis/match/microbatches.h"
 #include "analysis/progress/dumped_progress.h"
 #include "analysis/progress/watch.h"
 #include "analysis/replay/user_findings.h"
 #include "analysis/replay/what_if.h"
 #include "analysis/tables/iteration_table.h"
+#include "analysis/tables/layout_table.h"
 #include "analysis/tables/operations.h"
 #include "analysis/tables/overview.h"
+#include "analysis/tables/serving_table.h"
 #include "analysis/verdict/blind_spots.h"
 #include "trace/errors.h"
 #include "trace/parallel.h"
 
 namespace dprof::analysis {
 namespace {
+
+/// For each of its iterations; empty unless it is a pipeline's.
+std::vector<float> bubbles_of(const Window& window) {
+  std::vector<float> bubbles(window.roles.are_stages ? window.figures.iterations.size() : 0);
+  for (std::size_t period = 0; period < bubbles.size(); ++period) {
+    bubbles[period] = static_cast<float>(pipeline_bubble(window.figures.iterations[period]));
+  }
+  return bubbles;
+}
 
 /// What only the graph can tell: blame, findings and the answers to --what-if.
 class Diagnosis {
@@ -63,7 +75,8 @@ class Diagnosis {
             remove_delay(locate(window.graph, blame.excess_of(rank, side)), scenario);
           }
         },
-        [&](Scenario& scenario) { blame.balance(window.graph, scenario); }};
+        [&](Scenario& scenario) { blame.balance(window.job, window.graph, scenario); },
+        count_microbatches(window.job, window.roles), bubbles_of(window)};
     const auto replay = [&](WhatIf& what_if) {
       what_if.add(window.job, window.graph, *window.replay, first_period, peers);
     };
@@ -181,6 +194,8 @@ std::optional<Analysis> try_analysis(const std::shared_ptr<RankReader>& reader, 
   IterationLengths lengths;
   IterationTable iterations(options.most_iteration_bytes);
   OperationTable operations;
+  LayoutTable layout;
+  ServingTable serving;
   ProgressWatch progress;
   std::optional<Diagnosis> diagnosis;
   Coverage coverage;
@@ -203,8 +218,10 @@ std::optional<Analysis> try_analysis(const std::shared_ptr<RankReader>& reader, 
     selection.visit(window->figures.iterations, [&](const Iteration& each) {
       const Iteration& whole = window->figures.iterations[job.period_of(each.index)];
       iterations.add(each, window->roles.are_stages ? pipeline_bubble(whole) : 0);
+      serving.add(job, each);
     });
     operations.add(job, window->awaited, selection);
+    layout.add(job, window->roles);
     progress.add(job);
     coverage.add(job);
     if (options.on_collective) {
@@ -223,6 +240,8 @@ std::optional<Analysis> try_analysis(const std::shared_ptr<RankReader>& reader, 
   const IterationClasses classes = std::exchange(lengths, {}).classes();
   iterations.finish(classes, result);
   operations.finish(result);
+  layout.finish(reader->waiting_kernels(), result);
+  result.serving = serving.finish();
   release_freed_memory(*windows);
   result.findings = progress.finish(*windows, options);
   if (diagnosis) {
@@ -269,6 +288,7 @@ Analysis analyse(const Run& run, const Options& options) {
 
 std::vector<Finding> check_progress(const Run& run, const Options& options) {
   RankReader reader(run, options);
+  reader.keep_to_known_kernels();
   Windows windows(run, {.diagnose = false, .window_events = SIZE_MAX, .threads = options.threads},
                   reader, false);
   ProgressWatch progress;

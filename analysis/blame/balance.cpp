@@ -1,8 +1,10 @@
 #include "analysis/blame/balance.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "analysis/graph/slices.h"
+#include "analysis/match/all_to_all.h"
 
 namespace dprof::analysis {
 namespace {
@@ -10,15 +12,16 @@ namespace {
 /// Numbers the stretches of work that the ranks have in common.
 class SharedSlots {
  public:
-  SharedSlots(const Graph& graph, std::span<const RankIndex> ranks, Side side)
+  SharedSlots(const Graph& graph, std::span<const RankIndex> ranks, Side side, bool are_alike)
       : graph_(graph), ranks_(ranks), side_(side) {
     for (const RankIndex rank : ranks) {
       places_.push_back(count_calls(graph, rank));
     }
     for (std::size_t period = 0; period < graph.periods.size(); ++period) {
       const std::int32_t calls = places_.front().in_period[period];
-      const bool line_up = std::ranges::all_of(
-          places_, [&](const CallPlaces& own) { return own.in_period[period] == calls; });
+      const bool line_up = are_alike && std::ranges::all_of(places_, [&](const CallPlaces& own) {
+                             return own.in_period[period] == calls;
+                           });
       first_slot_.push_back(first_slot_.back() + (line_up ? calls + 1 : 1));
     }
   }
@@ -52,10 +55,42 @@ class SharedSlots {
   std::vector<std::size_t> first_slot_{0};  ///< For each period, and one more.
 };
 
+/// An all-to-all lasts as long as its busiest link needs.
+void balance_tokens(const Job& job, const Graph& graph, std::span<const RankIndex> ranks,
+                    Scenario& scenario) {
+  for (const Collective& collective : job.collectives) {
+    const std::span<const CallRef> members = job.participants_of(collective);
+    const Signature& signature = job.signature(members.front());
+    if (signature.split == kNoIndex ||
+        job.groups.at(signature.communicator).role != GroupRole::kExpert ||
+        std::ranges::count(ranks, members.front().rank) == 0) {
+      continue;
+    }
+    const std::optional<Exchanged> bytes = bytes_exchanged(job, collective);
+    if (!bytes || bytes->on_busiest_link() <= 0) {
+      continue;
+    }
+    const auto size = static_cast<double>(members.size());
+    const double even =
+        std::reduce(bytes->sent.begin(), bytes->sent.end()) * (size - 1) / (size * size);
+    for (const CallRef member : members) {
+      const NodeId id = graph.nodes_of(job, member).transfer;
+      if (id != kNoNode && graph.nodes[id].iteration >= 0) {
+        scenario.scale(id, std::min(1.0, even / bytes->on_busiest_link()));
+      }
+    }
+  }
+}
+
 }  // namespace
 
-void balance(const Graph& graph, std::span<const RankIndex> ranks, Side side, Scenario& scenario) {
-  const SharedSlots slots(graph, ranks, side);
+void balance(const Job& job, const Graph& graph, const Roles& roles,
+             std::span<const RankIndex> ranks, Side side, Scenario& scenario) {
+  if (side == Side::kGpu) {
+    balance_tokens(job, graph, ranks, scenario);
+  }
+  const bool spans_stages = roles.are_stages && ranks.size() > roles.all.front().size();
+  const SharedSlots slots(graph, ranks, side, !spans_stages);
   Series total_ns(slots.size());
   Series workers(slots.size());  // A rank with no node in a slot cannot be given any of its work.
   for (std::size_t index = 0; index < ranks.size(); ++index) {

@@ -7,7 +7,9 @@
 namespace dprof::analysis {
 
 /// Gives each of `ranks` their mean work on one side: between the same two calls where all make as
-/// many calls, and otherwise in each period.
-void balance(const Graph& graph, std::span<const RankIndex> ranks, Side side, Scenario& scenario);
+/// many calls, and otherwise, or across the stages of a pipeline, in each period. The tokens that
+/// experts exchange are spread with their work.
+void balance(const Job& job, const Graph& graph, const Roles& roles,
+             std::span<const RankIndex> ranks, Side side, Scenario& scenario);
 
 }  // namespace dprof::analysis

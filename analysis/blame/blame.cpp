@@ -24,10 +24,10 @@ Excess Blame::excess_of(RankIndex rank, Side side) const {
   return {rank, side, std::move(ns), own_time.typical_rank(peers, side, rank)};
 }
 
-void Blame::balance(const Graph& graph, Scenario& scenario) const {
+void Blame::balance(const Job& job, const Graph& graph, Scenario& scenario) const {
   for (const Role& role : roles.are_stages ? std::vector<Role>{roles.everyone()} : roles.all) {
     for (const Side side : kSides) {
-      analysis::balance(graph, role, side, scenario);
+      analysis::balance(job, graph, roles, role, side, scenario);
     }
   }
 }

@@ -49,7 +49,7 @@ struct Blame {
   /// What separates a rank from its peers' median, whether or not that stands out.
   Excess excess_of(RankIndex rank, Side side) const;
   /// Spreads the work of each role over its ranks, and that of a pipeline over all of its stages.
-  void balance(const Graph& graph, Scenario& scenario) const;
+  void balance(const Job& job, const Graph& graph, Scenario& scenario) const;
 };
 
 /// Removes the excesses of all groups but `spared`.

@@ -94,7 +94,8 @@ std::vector<float> DelayReplayer::replay(const Fix& fix, std::size_t number) {
       remove_delay(locate(window.graph, part_of(*excess, number)), scenario);
     }
   } else {
-    balance(window.graph, fix.sharers, fix.excesses.front()->side, scenario);
+    balance(window.job, window.graph, window.roles, fix.sharers, fix.excesses.front()->side,
+            scenario);
   }
   return window.replay ? window.replay->gain_by_period(scenario) : std::vector<float>();
 }

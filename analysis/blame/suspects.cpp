@@ -188,8 +188,9 @@ class Detector {
       const double peer_ns = blame_.own_time.of(*excess.peer, Side::kHost)[iteration];
       return same_layers && excess.ns[iteration] > kLateStageShare * peer_ns;
     }
-    // Time slices stretch the kernels of some stages more than those of others.
-    if (!blame_.shared_gpu() && same_work_is_slower(own, peer)) {
+    // Time slices stretch the kernels of some stages more than those of others. The same kernels
+    // can do more work, which is likelier than that all GPUs of one stage are slow.
+    if (alone && !blame_.shared_gpu() && same_work_is_slower(own, peer)) {
       return true;
     }
     // Only the first and last stages have a reason to run kernels that no other does.

@@ -30,16 +30,55 @@ double work_to_hide_behind(const RunContext& context) {
   return lower_median(totals);
 }
 
+/// For each node that is a transfer, the role of its group.
+std::vector<std::optional<GroupRole>> roles_of_transfers(const Job& job, const Graph& graph) {
+  std::vector<std::optional<GroupRole>> roles(graph.nodes.size());
+  for (const CallRef member : job.participants) {
+    if (const NodeId id = graph.nodes_of(job, member).transfer; id != kNoNode) {
+      roles[id] = job.groups.at(job.signature(member).communicator).role;
+    }
+  }
+  return roles;
+}
+
+std::string advice_for_role(std::optional<GroupRole> role, bool is_training) {
+  if (role == GroupRole::kTensor) {
+    return "Each layer needs the result of these, so they can be neither fused nor simply started "
+           "earlier. Keep each tensor-parallel group on one host's fastest links, make it smaller, "
+           "or overlap each with its own matrix product in pieces (asynchronous tensor "
+           "parallelism).";
+  }
+  if (role == GroupRole::kExpert) {
+    return "The experts need these tokens. Run one microbatch's experts during another's "
+           "all-to-all, send the tokens in lower precision, or keep each expert group within a "
+           "host.";
+  }
+  if (role == GroupRole::kPipeline) {
+    return "Post each receive early and let sends run beside the next microbatch, or cut the model "
+           "where its activations are smaller.";
+  }
+  if (role == GroupRole::kContext) {
+    return "Pass on the next block of keys and values while attending to this one, or make the "
+           "context-parallel groups smaller.";
+  }
+  return fmt::format(
+      "Start each transfer as soon as its data is ready, on its own stream or as a non-blocking "
+      "call, and wait for it late.{}",
+      is_training ? " Send less where you can: lower precision, or gradient accumulation." : "");
+}
+
 class ExposedCommRule : public Rule {
  public:
   void add(const WindowContext& window) override {
     double exposed_ns = 0;
     is_training_ = is_training_ || is_training(window.graph);
+    const auto roles = roles_of_transfers(window.job, window.graph);
     for (const int period : window.usual_periods()) {
       for (const PathNode& part : window.paths[period]) {
         if (part.node != kNoNode && !part.queued &&
             window.graph.nodes[part.node].kind == NodeKind::kTransfer) {
-          by_name_[window.graph.name_of(window.graph.nodes[part.node])] += part.interval.length();
+          by_kind_[{roles[part.node], window.graph.name_of(window.graph.nodes[part.node])}] +=
+              part.interval.length();
           exposed_ns += static_cast<double>(part.interval.length());
         }
       }
@@ -58,21 +97,18 @@ class ExposedCommRule : public Rule {
       return {};
     }
     const double hideable_ns = work_to_hide_behind(context);
+    const auto& [role, name] = largest_in(by_kind_).first;
     Finding finding{.kind = "exposed_comm",
                     .ranks = context.run.ranks(),
-                    .advice =
-                        "Start each transfer as soon as its data is ready, on its own stream or "
-                        "as a non-blocking call, and wait for it late."};
-    if (is_training_) {
-      finding.advice += " Send less where you can: lower precision, or gradient accumulation.";
-    }
+                    .advice = advice_for_role(role, is_training_)};
     if (!context.set_gain(finding, std::min(free_ns_, hideable_ns), kExposedShare)) {
       return {};
     }
     finding.message = fmt::format(
-        "Communication holds up the job for {}, most of all {}; overlapping it with other work "
+        "Communication holds up the job for {}, most of all {}{}; overlapping it with other work "
         "saves up to {}.",
-        context.each_step(exposed_ns_), quoted_name(largest_in(by_name_).first), saving(finding));
+        context.each_step(exposed_ns_), quoted_name(name),
+        role ? fmt::format(" in the {} groups", name_of(*role)) : "", saving(finding));
     finding.evidence = {fmt::format("transfers are {:.0f}% of the critical path",
                                     100 * context.share_of_step(exposed_ns_))};
     if (hideable_ns < free_ns_) {
@@ -91,7 +127,7 @@ class ExposedCommRule : public Rule {
   }
 
  private:
-  std::map<std::string, Nanos> by_name_;
+  std::map<std::pair<std::optional<GroupRole>, std::string>, Nanos> by_kind_;
   double exposed_ns_ = 0;
   bool is_training_ = false;
   double free_ns_ = 0;  ///< The gain if transfers took no time.

@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
 #include <numeric>
 
-#include "analysis/findings/rule.h"
+#include "analysis/blame/balance.h"
+#include "analysis/findings/uneven_work.h"
 
 namespace dprof::analysis::findings {
 namespace {
@@ -20,29 +23,64 @@ constexpr const char* kGpuAdvice = "Give every rank the same work in a step.";
 constexpr const char* kSampleAdvice =
     "Give every rank the same work in a step: sort or pack samples by length.";
 
-/// Evens out one side of every rank, and returns the sum of each steady step's largest excess. The
-/// stragglers have findings of their own.
-double even_out(const WindowContext& window, Side side, Scenario& scenario) {
+/// The rank that is furthest over its peers in one period.
+struct Latest {
+  double excess_ns = 0;
+  RankIndex rank = 0;
+  const Role* peers = nullptr;
+};
+
+/// Evens out one side of every rank, and returns the latest of each steady step. A host's delay is
+/// removed, but a GPU's work must be done, and is spread. The stragglers have findings of their
+/// own.
+std::vector<Latest> even_out(const WindowContext& window, Side side, Scenario& scenario) {
   std::vector<bool> blamed(window.job.ranks.size());
   for (const StragglerGroup& group : window.blame.stragglers) {
     std::ranges::for_each(group.ranks, [&](RankIndex rank) { blamed[rank] = true; });
   }
-  Series largest(window.graph.periods.size());
+  std::vector<Latest> latest(window.graph.periods.size());
   for (const Role& role : window.blame.roles.all) {
     const Series typical = typical_of(window.blame.own_time.of(role, side));
-    for (const RankIndex rank : role) {
+    Role sharers = role;
+    std::erase_if(sharers, [&](RankIndex rank) { return blamed[rank]; });
+    if (side == Side::kGpu && sharers.size() > 1) {
+      balance(window.job, window.graph, window.blame.roles, sharers, side, scenario);
+    }
+    for (const RankIndex rank : sharers) {
       const Series own = window.blame.own_time.of(rank, side);
-      for (auto id = window.graph.first_node[rank]; id < window.graph.first_node[rank + 1]; ++id) {
-        const int iteration = window.graph.nodes[id].iteration;
-        if (!blamed[rank] && window.is_usual(iteration) && own[iteration] > typical[iteration] &&
-            side_of(window.graph.nodes[id]) == side) {
-          scenario.scale(id, typical[iteration] / own[iteration]);
-          largest[iteration] = std::max(largest[iteration], own[iteration] - typical[iteration]);
+      for (const int period : window.usual_periods()) {
+        if (own[period] - typical[period] > latest[period].excess_ns) {
+          latest[period] = {own[period] - typical[period], rank, &role};
+        }
+      }
+      for (auto id = window.graph.first_node[rank];
+           side == Side::kHost && id < window.graph.first_node[rank + 1]; ++id) {
+        const Node& node = window.graph.nodes[id];
+        if (window.is_usual(node) && own[node.iteration] > typical[node.iteration] &&
+            side_of(node) == side) {
+          scenario.scale(id, typical[node.iteration] / own[node.iteration]);
         }
       }
     }
   }
-  return std::reduce(largest.begin(), largest.end());
+  return latest;
+}
+
+/// Compares the latest rank with the one that had least to do, in the step where they differ most.
+std::optional<UnevenWork> explain_gpu_jitter(const WindowContext& window,
+                                             const std::vector<Latest>& latest) {
+  const auto worst = std::ranges::max_element(latest, {}, &Latest::excess_ns);
+  const auto period = static_cast<int>(worst - latest.begin());
+  const RankIndex peer = std::ranges::min(*worst->peers, {}, [&](RankIndex rank) {
+    return std::fmin(window.blame.own_time.in_period(rank, Side::kGpu, period), HUGE_VAL);
+  });
+  std::optional<UnevenWork> found =
+      find_uneven_work(window.job, window.graph, period, worst->rank, peer);
+  if (found) {
+    found->evidence =
+        fmt::format("in iteration {}, {}", window.job.first_iteration + period, found->evidence);
+  }
+  return found;
 }
 
 class JitterRule : public Rule {
@@ -55,7 +93,12 @@ class JitterRule : public Rule {
     is_training_ = is_training_ || is_training(window.graph);
     for (const Side side : kSides) {
       Scenario scenario(window.graph);
-      const double excess_ns = even_out(window, side, scenario);
+      const std::vector<Latest> latest = even_out(window, side, scenario);
+      const double excess_ns = std::transform_reduce(latest.begin(), latest.end(), 0.0, std::plus(),
+                                                     std::mem_fn(&Latest::excess_ns));
+      if (side == Side::kGpu && !uneven_work_ && window.is_worth_replay(excess_ns, kJitterShare)) {
+        uneven_work_ = explain_gpu_jitter(window, latest);
+      }
       excess_ns_[side] += excess_ns;
       gain_ns_[side] +=
           window.is_worth_replay(excess_ns, kJitterShare) ? window.usual_gain(scenario) : 0;
@@ -82,6 +125,12 @@ class JitterRule : public Rule {
           host ? "hosts" : "GPUs", saving(finding));
       finding.evidence = {fmt::format("the slowest rank takes {} more than the median one",
                                       context.each_step(excess_ns))};
+      if (!host && uneven_work_) {
+        finding.message = fmt::format("{}, so each step waits for another rank; {} saves {}.",
+                                      uneven_work_->cause, uneven_work_->fix, saving(finding));
+        finding.evidence.push_back(uneven_work_->evidence);
+        finding.advice = uneven_work_->advice;
+      }
       found.push_back(std::move(finding));
     }
     return found;
@@ -89,6 +138,7 @@ class JitterRule : public Rule {
 
  private:
   bool is_training_ = false;
+  std::optional<UnevenWork> uneven_work_;
   std::map<Side, double> excess_ns_;
   std::map<Side, double> gain_ns_;
 };

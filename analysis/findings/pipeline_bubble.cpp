@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "analysis/findings/rule.h"
+#include "analysis/match/microbatches.h"
 
 namespace dprof::analysis::findings {
 namespace {
@@ -17,21 +18,27 @@ class PipelineBubbleRule : public Rule {
       return {};
     }
     const auto bubble_ns = static_cast<double>(context.result.steady->budget.bubble_ns.value_or(0));
+    const double steps = context.bases.steps(Basis::kSteady);
+    const double share = context.share_of_step(bubble_ns * steps);
+    if (share < kBubbleShare) {
+      return {};
+    }
     Finding finding{.kind = "pipeline_bubble",
                     .ranks = context.ranks,
                     .advice =
                         "Split each batch into more microbatches, or use an interleaved schedule "
-                        "or fewer stages."};
-    if (!context.set_gain(finding, bubble_ns * context.bases.steps(Basis::kSteady), kBubbleShare)) {
-      return {};
-    }
+                        "or fewer stages. --what-if microbatches=N prices other numbers."};
+    context.set_gain(finding, share_of_bubble_removed(1, 2) * bubble_ns * steps);
+    const std::optional<int> count = context.result.parallelism.microbatches;
     finding.message = fmt::format(
-        "The {} stages of the pipeline each idle for {} a step while it fills and drains; with no "
-        "bubble at all it would save up to {}.",
-        context.blame.roles.all.size(), duration(bubble_ns), saving(finding));
+        "The pipeline idles for {:.0f}% of a step while it fills and drains, with {} stages{}. {} "
+        "microbatches save up to {}.",
+        100 * share, context.blame.roles.all.size(),
+        count ? fmt::format(" and {} microbatch{}", *count, *count == 1 ? "" : "es") : "",
+        count ? std::to_string(2 * *count) : "Twice as many", saving(finding));
     finding.evidence = {
-        "this is the bubble of the budget, not a replay: smaller microbatches "
-        "usually compute more slowly"};
+        fmt::format("even the busiest stage waits for {} a step", duration(bubble_ns)),
+        "the gain is an upper bound: smaller microbatches usually compute more slowly"};
     return {finding};
   }
 };

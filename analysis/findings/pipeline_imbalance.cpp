@@ -27,6 +27,8 @@ class PipelineImbalanceRule : public Rule {
     if (!context.set_gain(finding, heavy.gain, heavy.basis())) {
       return {};
     }
+    // Layers can be moved, but not removed.
+    context.set_gain(finding, heavy.spread_gain.value_or(heavy.gain), heavy.basis());
     const std::vector<Role>& stages = context.blame.roles.all;
     const std::string_view each_step = context.has_iterations ? " in a step" : "";
     const Series& excess = heavy.worst().ns;
@@ -41,16 +43,12 @@ class PipelineImbalanceRule : public Rule {
     finding.evidence = {fmt::format("the stages' work{}, in order: {}", each_step, times)};
     finding.message = fmt::format(
         "Stage {} of the pipeline (rank{} {}) has {} more {} work{} than the typical "
-        "stage; cutting it to that saves {}.",
+        "stage; spreading it over all stages saves {}.",
         heaviest, stages[heaviest].size() == 1 ? "" : "s",
         format_ranks(context.ranks_of(stages[heaviest])),
         duration(context.has_iterations ? excess[example_iteration(heavy.worst())]
                                         : sum_of(excess)),
         side == Side::kHost ? "host" : "GPU", each_step, saving(finding));
-    if (Finding moved;
-        heavy.spread_gain && context.set_gain(moved, *heavy.spread_gain, heavy.basis(), 0)) {
-      finding.message += fmt::format(" Spreading it over all stages saves {}.", saving(moved));
-    }
     return {finding};
   }
 };

@@ -62,21 +62,35 @@ void keep_independent(const Job& job, const Graph& graph, std::vector<Transfer>&
   });
 }
 
-bool are_gradient_reductions(const WindowContext& window, const std::vector<Transfer>& small) {
-  const auto reductions = std::ranges::count_if(
-      small, [](const Transfer& each) { return each.signature->function == Function::kAllReduce; });
-  return 2 * reductions > std::ssize(small) && is_training(window.graph);
+/// Buckets hold the gradients, and so most of what is reduced. Small all-reduces beside larger ones
+/// are something else, such as the statistics of batch norm.
+bool are_gradient_buckets(const WindowContext& window, const std::vector<Transfer>& all,
+                          const std::vector<Transfer>& small) {
+  const auto reduced_bytes = [](const std::vector<Transfer>& transfers) {
+    double bytes = 0;
+    for (const Transfer& each : transfers) {
+      bytes += each.signature->function == Function::kAllReduce
+                   ? static_cast<double>(each.signature->bytes)
+                   : 0;
+    }
+    return bytes;
+  };
+  return 2 * reduced_bytes(small) > reduced_bytes(all) && is_training(window.graph);
 }
 
 class SmallMessagesRule : public Rule {
  public:
   void add(const WindowContext& window) override {
-    std::vector<Transfer> small = transfers_of(window.job, window.graph);
+    std::vector<Transfer> all = transfers_of(window.job, window.graph);
+    std::erase_if(all, [&](const Transfer& each) { return !window.is_usual(each.period); });
+    std::vector<Transfer> small = all;
+    // Each layer needs the reduction of the one before, and each stage the microbatch.
     std::erase_if(small, [&](const Transfer& each) {
-      return each.signature->bytes >= kSmallBytes || !window.is_usual(each.period);
+      const std::optional<GroupRole> role = window.job.groups.at(each.signature->communicator).role;
+      return each.signature->bytes >= kSmallBytes || (role && role != GroupRole::kData);
     });
     keep_independent(window.job, window.graph, small);
-    reduces_gradients_ = reduces_gradients_ || are_gradient_reductions(window, small);
+    reduces_gradients_ = reduces_gradients_ || are_gradient_buckets(window, all, small);
     std::vector<Spending> here(window.job.ranks.size());
     by_rank_.resize(here.size());
     for (const Transfer& transfer : small) {

@@ -39,6 +39,8 @@ class Connector {
   NodeId entry(const Participant& own) const { return graph_.nodes[own.transfer].after; }
   const Signature& signature() const { return job_.signature(participants_[0].member); }
   bool is_mutual() const { return sync_pattern(signature()) == SyncPattern::kMutual; }
+  /// MPI may move data only while a member is in a call of its own. Gloo has threads for that.
+  bool needs_calls() const { return signature().library != Library::kGloo; }
   bool is_send() const {
     return signature().function == Function::kSend && participants_.size() == 2;
   }
@@ -104,9 +106,8 @@ class Connector {
           (sends && !waited && buffered_.contains(size_class()))) {
         continue;
       }
-      // MPI may move data only while the peer is in a call of its own.
-      const bool needed_call =
-          end(entry(peer)) > end(entry(own)) && end(entry(peer)) <= end(own.transfer);
+      const bool needed_call = needs_calls() && end(entry(peer)) > end(entry(own)) &&
+                               end(entry(peer)) <= end(own.transfer);
       link(own, needed_call ? entry(peer) : peer.arrival,
            needed_call && entry(peer) != peer.arrival);
     }
@@ -116,7 +117,7 @@ class Connector {
     bool completed_later = false;
     for (const Participant& own : participants_) {
       graph_.members.push_back(own.arrival);
-      completed_later = completed_later || entry(own) != own.arrival;
+      completed_later = completed_later || (needs_calls() && entry(own) != own.arrival);
     }
     const NodeId arrived = close_sync_point();
     NodeId entered = arrived;

@@ -47,6 +47,7 @@ CallBeats beats_of_calls(const RankSummary& summary, const HostCalls& host) {
     }
     // Tags often carry the step number, and these sizes follow the data.
     signature.tag = 0;
+    signature.split = kNoIndex;
     const bool is_exchange = signature.uneven || is_point_to_point(signature.function);
     signature.bytes = is_exchange ? kUnknown : signature.bytes;
     const auto [symbol, is_new] = symbols.try_emplace(signature, symbols.size());

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/match/group_roles.h"
 #include "trace/names.h"
 
 namespace dprof::analysis {
@@ -17,12 +18,20 @@ std::string short_id(CommunicatorId id) {
   return fmt::format("{:08x}", static_cast<std::uint32_t>(id.value ^ (id.value >> 32)));
 }
 
+/// An importer calls PyTorch's groups "mesh_tp (3)", or "group 3" if they have no description.
+std::string given_name_in(const std::string& name) {
+  const bool is_placeholder = name.starts_with("group ") || name == "unnamed group";
+  return is_placeholder ? "" : name.substr(0, name.ends_with(')') ? name.rfind(" (") : name.size());
+}
+
 void add_facts(const Process& process, std::map<CommunicatorId, Group>& groups) {
   for (const Communicator& communicator : process.facts.communicators) {
     Group& group = groups[communicator.id];
     group.size = std::max(group.size, communicator.size);
     if (group.name.empty()) {
       group.name = process.facts.strings[communicator.name];
+      group.given_name = given_name_in(group.name);
+      group.role = role_named(group.given_name);
     }
     if (process.rank && communicator.position != kUnknown) {
       group.ranks[communicator.position] = *process.rank;

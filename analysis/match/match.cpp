@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "analysis/match/all_to_all.h"
 #include "analysis/match/by_order.h"
 #include "analysis/match/groups.h"
 #include "analysis/model/stretches.h"
@@ -110,6 +111,7 @@ Job join_ranks(const Run& run, std::vector<RankSummary> ranks,
   index_clocks(job);
 
   match_by_sequence(job);
+  fold_all_to_alls(job);
   align_by_collectives(job);
   match_unnumbered(run, job);
   list_participants(job);

@@ -33,6 +33,40 @@ std::optional<RankIndex> upstream_of(const Job& job, RankIndex index) {
   return most == votes.end() || most->second == 0 ? std::nullopt : std::optional(most->first);
 }
 
+std::vector<Role> if_even(std::vector<Role> stages) {
+  const bool even = std::ranges::all_of(
+      stages, [&](const Role& stage) { return stage.size() == stages.front().size(); });
+  return even && stages.size() > 1 ? std::move(stages) : std::vector<Role>{};
+}
+
+/// By the positions in the groups that the framework names as pipelines. Neighbours may have
+/// smaller ones of the same name.
+std::vector<Role> named_stages(const Job& job) {
+  std::map<Rank, std::pair<std::int32_t, std::int32_t>> size_and_position;
+  for (const auto& [id, group] : job.groups) {
+    for (auto member = group.ranks.begin();
+         group.role == GroupRole::kPipeline && member != group.ranks.end(); ++member) {
+      auto& known = size_and_position[member->second];
+      known = std::max(known, {group.size, member->first});
+    }
+  }
+  std::map<std::int32_t, Role> by_position;
+  for (RankIndex rank = 0; rank < job.ranks.size(); ++rank) {
+    const auto own = size_and_position.find(job.ranks[rank].rank);
+    if (own == size_and_position.end()) {
+      return {};
+    }
+    by_position[own->second.second].push_back(rank);
+  }
+  std::vector<Role> stages;
+  stages.reserve(by_position.size());
+  for (auto& [position, stage] : by_position) {
+    stages.push_back(std::move(stage));
+  }
+  return std::ssize(stages) == size_and_position.begin()->second.first ? if_even(std::move(stages))
+                                                                       : std::vector<Role>{};
+}
+
 /// Empty unless the ranks form chains of one length. Tensor-parallel ranks of one stage may
 /// exchange nothing with other stages, in which case the job is judged by its collectives.
 std::vector<Role> find_stages(const Job& job) {
@@ -55,9 +89,7 @@ std::vector<Role> find_stages(const Job& job) {
     stages.resize(std::max(stages.size(), depth + 1));
     stages[depth].push_back(rank);
   }
-  const bool even = std::ranges::all_of(
-      stages, [&](const Role& stage) { return stage.size() == stages.front().size(); });
-  return even && stages.size() > 1 ? stages : std::vector<Role>{};
+  return if_even(std::move(stages));
 }
 
 /// The functions and group sizes that a rank uses in at least every other iteration. Sends and
@@ -100,8 +132,10 @@ std::vector<RankIndex> Roles::everyone() const {
 }
 
 Roles find_roles(const Job& job) {
-  if (std::vector<Role> stages = find_stages(job); !stages.empty()) {
-    return {std::move(stages), true};
+  for (const auto find : {find_stages, named_stages}) {
+    if (std::vector<Role> stages = find(job); !stages.empty()) {
+      return {std::move(stages), true};
+    }
   }
   std::map<std::pair<bool, std::vector<std::pair<Function, int>>>, Role> by_usual_calls;
   for (RankIndex rank = 0; rank < job.ranks.size(); ++rank) {

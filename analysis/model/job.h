@@ -6,8 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "analysis/model/parallelism.h"
 #include "analysis/model/rank_summary.h"
 #include "analysis/model/result.h"
+#include "analysis/model/serving.h"
 #include "clocksync/clock_model.h"
 
 namespace dprof::analysis {
@@ -49,6 +51,9 @@ struct Group {
   std::string name;  ///< Never empty, and no other group has it.
   std::int32_t size = kUnknown;
   std::map<std::int32_t, Rank> ranks;  ///< By position, with members that left no trace.
+  std::string given_name{};            ///< The framework's, or "".
+  std::optional<GroupRole> role{};
+  bool role_is_inferred = false;
 };
 
 struct Job {

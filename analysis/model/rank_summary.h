@@ -48,6 +48,7 @@ struct Signature {
   std::int32_t position = kUnknown;  ///< This member's, in the communicator.
   std::int32_t peer = kUnknown;
   std::int32_t tag = 0;
+  std::uint32_t split = kNoIndex;  ///< Index into RankSummary::splits.
   Function function = Function::kUnknown;
   Library library = Library::kNccl;
   bool uneven = false;
@@ -84,12 +85,14 @@ struct Busy {
 struct BusyInterval {
   LocalInterval interval;
   Busy busy;
+  /// Until when it is early in an iteration: less is computed by then than a forward pass takes.
+  std::optional<LocalTime> early_until{};
 };
 
 struct RowSummary {
   std::optional<DeviceIndex> device;
   Device hardware;                       ///< As far as it was recorded.
-  bool from_mpi = false;                 ///< It has no GPU, so its figures come from MPI calls.
+  bool from_mpi = false;                 ///< It has no GPU, so its figures come from MPI or Gloo.
   BusyInterval totals;                   ///< Within the core.
   std::vector<BusyInterval> iterations;  ///< One for each of RankSummary::iterations.
   LocalStretches exposed_comm;           ///< When it communicates and does not compute.
@@ -179,9 +182,10 @@ struct RankSummary {
   std::vector<HostIteration> iterations;
 
   std::vector<Lane> lanes;
-  std::vector<CallSpan> spans;  ///< Those of one process and library ascend by start.
+  std::vector<CallSpan> spans;  ///< In no particular order.
   std::vector<Signature> signatures;
-  std::vector<Call> calls;  ///< Ascending by time.
+  std::vector<std::vector<std::int64_t>> splits;  ///< The bytes for each position of an all-to-all.
+  std::vector<Call> calls;                        ///< Ascending by time.
   /// When it communicates outside any call: by a kernel's identifier, or under kGlooPrefix.
   std::map<std::string, LocalStretches> unmatched_communication;
 
@@ -201,6 +205,10 @@ struct RankSummary {
   /// The library whose spans make up its figures: MPI only for a rank without a GPU.
   Library measured_library() const {
     return std::ranges::any_of(rows, &RowSummary::from_mpi) ? Library::kMpi : Library::kNccl;
+  }
+  /// Whether the span is of those. Gloo counts as MPI does.
+  bool measures(const CallSpan& span) const {
+    return runs_on_host(span.library) == runs_on_host(measured_library());
   }
   /// The GPU that its host's time counts towards. Null if it drives several.
   std::optional<DeviceIndex> sole_device() const {
@@ -226,6 +234,16 @@ struct RankSummary {
   bool opens_capture(const HostIteration& iteration) const {
     return std::ranges::binary_search(any_capture, iteration.interval.start, {},
                                       &LocalInterval::start);
+  }
+  /// For each span, how many calls it holds.
+  std::vector<int> calls_in_spans() const {
+    std::vector<int> counts(spans.size());
+    for (const Call& call : calls) {
+      if (call.span != kNoIndex) {
+        ++counts[call.span];
+      }
+    }
+    return counts;
   }
   const Signature& signature_of(const Call& call) const { return signatures[call.signature]; }
   /// Null unless the call's kernel or MPI operation was seen to finish.

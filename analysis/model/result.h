@@ -13,6 +13,8 @@
 #include "analysis/model/fabric_summary.h"
 #include "analysis/model/finding.h"
 #include "analysis/model/iteration_graph.h"
+#include "analysis/model/parallelism.h"
+#include "analysis/model/serving.h"
 #include "analysis/model/verdict.h"
 #include "clocksync/clock_model.h"
 #include "trace/events.h"
@@ -146,7 +148,7 @@ struct MatchCounts {
   std::int64_t unmatched = 0;
 };
 
-/// The operations with one communicator, function and size.
+/// The operations with one communicator, function and size, or with all the sizes that vary.
 struct OperationSummary {
   std::string communicator;
   Function function = Function::kUnknown;
@@ -155,6 +157,11 @@ struct OperationSummary {
   std::int64_t count = 0;
   std::optional<Nanos> median_transfer_ns;
   std::optional<double> bus_bandwidth_gbps;
+  /// The time that the average member spent in them, and how much of that it waited.
+  std::optional<Nanos> total_ns{};
+  std::optional<Nanos> wait_ns{};
+  std::optional<std::int64_t> least_bytes{};
+  std::optional<std::int64_t> most_bytes{};
 };
 
 /// How long one row waited in operations at which another arrived last.
@@ -191,6 +198,7 @@ struct Quality {
 /// The answer to one --what-if question.
 struct WhatIfAnswer : Price {
   std::string question;
+  bool is_upper_bound = false;
 };
 
 /// Where the critical paths of the steady iterations ran, as far as they were recorded.
@@ -246,7 +254,9 @@ struct Result {
   PathTotals path;
   std::vector<ClockSummary> clocks;
   MatchCounts collectives;
-  std::vector<OperationSummary> operations;
+  std::vector<OperationSummary> operations;  ///< By total time, longest first.
+  Parallelism parallelism;
+  std::vector<ServingSteps> serving;
   std::vector<WaitEdge> waits;
   FabricSummary fabric;
   std::vector<Finding> findings;  ///< Hangs first, then by gain.

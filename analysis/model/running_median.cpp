@@ -20,7 +20,21 @@ std::uint64_t leading_bits(double value) {
 
 void RunningMedian::add(double value) {
   exact_.push_back(value);
-  if (++count_ > kMostExact) {
+  ++count_;
+  round_if_many();
+}
+
+void RunningMedian::add(const RunningMedian& other) {
+  exact_.insert(exact_.end(), other.exact_.begin(), other.exact_.end());
+  for (const auto& [bits, count] : other.rounded_) {
+    rounded_[bits] += count;
+  }
+  count_ += other.count_;
+  round_if_many();
+}
+
+void RunningMedian::round_if_many() {
+  if (count_ > kMostExact) {
     for (const double each : exact_) {
       ++rounded_[leading_bits(each)];
     }

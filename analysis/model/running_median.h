@@ -12,6 +12,7 @@ namespace dprof::analysis {
 class RunningMedian {
  public:
   void add(double value);
+  void add(const RunningMedian& other);
 
   /// Halfway between the middle two of an even number. Null for no values.
   std::optional<double> value() const;
@@ -20,6 +21,7 @@ class RunningMedian {
 
  private:
   double nth(std::size_t place) const;
+  void round_if_many();
 
   std::size_t count_ = 0;
   std::vector<double> exact_;

@@ -1,6 +1,8 @@
 #include "analysis/reduce/call_log.h"
 
 #include <algorithm>
+#include <iterator>
+#include <sstream>
 
 #include "trace/communication_kernels.h"
 
@@ -24,6 +26,19 @@ std::uint32_t CallLog::intern(const Signature& signature) {
   const auto [known, is_new] = signatures_.try_emplace(signature, summary_.signatures.size());
   if (is_new) {
     summary_.signatures.push_back(signature);
+  }
+  return known->second;
+}
+
+std::uint32_t CallLog::intern_split(StringId split, const StringTable& strings) {
+  if (split == StringId{}) {
+    return kNoIndex;
+  }
+  const auto [known, is_new] = splits_.try_emplace(split, summary_.splits.size());
+  if (is_new) {
+    std::istringstream numbers(strings[split]);
+    summary_.splits.emplace_back(std::istream_iterator<std::int64_t>(numbers),
+                                 std::istream_iterator<std::int64_t>());
   }
   return known->second;
 }
@@ -60,7 +75,19 @@ SpanIndex CallLog::add(const Kernel& kernel, const StringTable& strings) {
   return index;
 }
 
-SpanIndex CallLog::add(const Operation& operation) {
+SpanIndex CallLog::add_copy(std::uint32_t call, const MemoryOp& copy, LocalTime ready) {
+  Call& own = summary_.calls[call];
+  if (own.span == kNoIndex) {
+    summary_.spans.push_back(
+        {.interval = {ready, copy.end}, .lane = lane_for(copy.device, copy.stream)});
+    tie_to_kernel(own, static_cast<SpanIndex>(summary_.spans.size() - 1));
+  }
+  LocalTime& end = summary_.spans[own.span].interval.end;
+  end = std::max(end, copy.end);
+  return own.span;
+}
+
+SpanIndex CallLog::add(const Operation& operation, const StringTable& strings) {
   const auto index = static_cast<std::uint32_t>(summary_.calls.size());
   Call call{.time = operation.time,
             .sequence = operation.sequence,
@@ -72,15 +99,16 @@ SpanIndex CallLog::add(const Operation& operation) {
                  .position = position_in(operation.communicator, kUnknown),
                  .peer = operation.peer,
                  .tag = operation.tag,
+                 .split = intern_split(operation.split, strings),
                  .function = operation.function,
                  .library = operation.library,
                  .uneven = operation.uneven,
                  .recorded = operation.communicator.value != 0 || operation.bytes != kUnknown})};
-  if (operation.library == Library::kMpi) {
+  if (runs_on_host(operation.library)) {
     call.span = static_cast<SpanIndex>(summary_.spans.size());
     summary_.spans.push_back({.interval = {operation.time, operation.time},
                               .lane = lane_for(kUnknown, operation.thread),
-                              .library = Library::kMpi,
+                              .library = operation.library,
                               .finished = false});
     in_flight_[operation.id] = index;
   } else if (operation.correlation != 0) {

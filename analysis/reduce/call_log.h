@@ -21,7 +21,9 @@ class CallLog {
   void begin_process(const Process& process);
   SpanIndex add(const Kernel& kernel, const StringTable& strings);
   /// kNoIndex for NCCL's, whose span is a kernel.
-  SpanIndex add(const Operation& operation);
+  SpanIndex add(const Operation& operation, const StringTable& strings);
+  /// Gives a call that runs in copies its span, from `ready` on, or extends that.
+  SpanIndex add_copy(std::uint32_t call, const MemoryOp& copy, LocalTime ready);
   void add(const Completion& completion);
   void end_process(LaunchTimes& launches);
   /// Call after the last process.
@@ -41,12 +43,14 @@ class CallLog {
   };
 
   std::uint32_t intern(const Signature& signature);
+  std::uint32_t intern_split(StringId split, const StringTable& strings);
   std::uint32_t lane_for(DeviceIndex device, std::uint64_t id);
   std::int32_t position_in(CommunicatorId communicator, DeviceIndex device) const;
   void tie_to_kernel(Call& call, SpanIndex kernel);
 
   RankSummary& summary_;
   std::map<Signature, std::uint32_t> signatures_;
+  std::unordered_map<StringId, std::uint32_t> splits_;
   std::map<std::pair<DeviceIndex, std::uint64_t>, std::uint32_t> lanes_;
   std::vector<DeviceIndex> lane_devices_;
   std::unordered_map<StringId, Function> kernel_functions_;
@@ -55,7 +59,7 @@ class CallLog {
   std::map<CommunicatorId, std::map<DeviceIndex, std::int32_t>> positions_;
   std::vector<Link> kernels_;
   std::vector<Link> enqueued_;
-  std::unordered_map<std::uint64_t, std::uint32_t> in_flight_;  ///< Calls by MPI operation id.
+  std::unordered_map<std::uint64_t, std::uint32_t> in_flight_;  ///< A host's calls, by id.
 };
 
 }  // namespace dprof::analysis

@@ -10,6 +10,16 @@
 
 namespace dprof::analysis {
 
+std::string pattern_for(std::string_view kernel_name) {
+  constexpr std::string_view kSpecial = R"(.[\()*+?{|^$)";
+  std::string pattern = "^";
+  for (const char letter : kernel_name) {
+    pattern += kSpecial.find(letter) != std::string_view::npos ? "\\" : "";
+    pattern += letter;
+  }
+  return pattern + "$";
+}
+
 KernelClassifier::KernelClassifier(const std::string& pattern) : has_pattern_(!pattern.empty()) {
   if (!has_pattern_) {
     return;

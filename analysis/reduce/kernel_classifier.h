@@ -11,6 +11,9 @@
 
 namespace dprof::analysis {
 
+/// The pattern that this name alone matches.
+std::string pattern_for(std::string_view kernel_name);
+
 /// Remembers its answer for each name. Not thread-safe.
 class KernelClassifier {
  public:

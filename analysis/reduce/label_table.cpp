@@ -74,8 +74,9 @@ std::uint32_t LabelTable::range(const Range& range, const StringTable& strings) 
   if (name.starts_with("autograd::engine::")) {
     return known.emplace(named(kBackward));
   }
-  if (is_operator || name.starts_with("nccl") || name.starts_with("Thunk:") ||
-      range.domain == kNcclDomain || name.find(", op_id = ") != std::string::npos) {
+  if (is_operator || name.starts_with("nccl") || name.starts_with(kGlooPrefix) ||
+      name.starts_with("Thunk:") || range.domain == kNcclDomain ||
+      name.find(", op_id = ") != std::string::npos) {
     return known.emplace(0);
   }
   has_seen_xla_ = has_seen_xla_ || is_xla_execution(name);

@@ -1,5 +1,7 @@
 #include "analysis/reduce/rank_reader.h"
 
+#include "analysis/reduce/kernel_classifier.h"
+#include "analysis/reduce/waiting_kernels.h"
 #include "trace/errors.h"
 #include "trace/parallel.h"
 
@@ -32,7 +34,18 @@ RankReader::RankReader(const Run& run, Options options, std::size_t first, std::
   }
 }
 
+const std::vector<std::string>& RankReader::waiting_kernels() {
+  if (!waiting_kernels_) {
+    waiting_kernels_ = find_waiting_kernels(processes_, options_);
+    for (const std::string& name : *waiting_kernels_) {
+      options_.comm_pattern += (options_.comm_pattern.empty() ? "" : "|") + pattern_for(name);
+    }
+  }
+  return *waiting_kernels_;
+}
+
 std::vector<RankSurvey> RankReader::survey(bool is_thorough) {
+  waiting_kernels();
   std::vector<RankSurvey> surveys(own_ranks_.size());
   const auto survey_one = [&](std::size_t i) {
     surveys[i] = survey_rank(processes_[own_ranks_[i]], options_, is_thorough);
@@ -42,6 +55,7 @@ std::vector<RankSurvey> RankReader::survey(bool is_thorough) {
 }
 
 std::vector<ReducedRank> RankReader::reduce(const ReadRequest& request) {
+  waiting_kernels();
   std::vector<ReducedRank> ranks(own_ranks_.size());
   const auto reduce_one = [&](std::size_t i) {
     const std::size_t rank = own_ranks_[i];

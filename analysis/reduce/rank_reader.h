@@ -35,10 +35,16 @@ class RankReader {
   virtual std::vector<RankSurvey> survey(bool is_thorough);
   virtual std::vector<ReducedRank> reduce(const ReadRequest& request);
 
+  /// The kernels that count as communication for their behaviour alone. The first call finds them.
+  const std::vector<std::string>& waiting_kernels();
+  /// Spares that search. Call it before reading.
+  void keep_to_known_kernels() { waiting_kernels_.emplace(); }
+
  private:
   std::vector<std::vector<const Process*>> processes_;
   Options options_;
   std::vector<std::size_t> own_ranks_;
+  std::optional<std::vector<std::string>> waiting_kernels_;
 };
 
 }  // namespace dprof::analysis

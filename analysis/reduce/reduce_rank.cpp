@@ -6,6 +6,7 @@
 #include "analysis/iterations/marker_finder.h"
 #include "analysis/model/options.h"
 #include "analysis/reduce/call_log.h"
+#include "analysis/reduce/copy_collectives.h"
 #include "analysis/reduce/kernel_classifier.h"
 #include "analysis/reduce/last_seen.h"
 #include "analysis/reduce/rows.h"
@@ -161,6 +162,8 @@ class RankReduction {
     summary_.host = main.host;
     summary_.clock = main.clock;
     summary_.complete = true;
+    const SourceStatus* gloo = last_status(main, "gloo");
+    activity_.uses_gloo = gloo != nullptr && gloo->available;
     summary_.full_capture = capture_intervals(main, CaptureLevel::kFull);
     summary_.any_capture = capture_intervals(main, CaptureLevel::kLight);
     if (const SourceStatus* cuda = last_status(main, "cuda"); cuda != nullptr && !cuda->available) {
@@ -195,14 +198,20 @@ class RankReduction {
       device.work.reserve(room);
       device.compute.reserve(room);
     }
+    CopyCollectives copy_collectives(process, summary_, calls_);
+    GlooWaits gloo;
     while (const Batch* batch = reader.next()) {
-      add_gpu_work(*batch, launches);
+      add_kernels(*batch, launches);
       add_operations(*batch);
+      const std::vector<CopiedSpan> copy_spans = copy_collectives.add(*batch);
+      add_copies(*batch, copy_spans);
+      const std::vector<GlooWait> gloo_waits = gloo.add(*batch);
       if (is_main) {
-        add_host_activity(*batch);
+        add_host_activity(*batch, gloo_waits);
       }
       if (observer_ != nullptr) {
-        observer_->add({*batch, kernel_spans_, operation_spans_, reader.horizon()});
+        observer_->add(
+            {*batch, kernel_spans_, operation_spans_, reader.horizon(), copy_spans, gloo_waits});
       }
     }
     if (is_main) {
@@ -226,7 +235,7 @@ class RankReduction {
     return is_timed(row);
   }
 
-  void add_gpu_work(const Batch& batch, LaunchTimes& launches) {
+  void add_kernels(const Batch& batch, LaunchTimes& launches) {
     kernel_spans_.clear();
     for (const Kernel& kernel : batch.kernels) {
       if (!is_usable(kernel)) {
@@ -241,30 +250,40 @@ class RankReduction {
       activity_.devices[kernel.device].add(communicates ? WorkKind::kComm : WorkKind::kCompute,
                                            {kernel.start, kernel.end}, kernel.correlation);
     }
-    for (const MemoryOp& copy : batch.memory_ops) {
-      if (is_usable(copy)) {
-        activity_.devices[copy.device].add(WorkKind::kMemory, {copy.start, copy.end},
-                                           copy.correlation);
-      }
-    }
     for (const CudaCall& call : batch.cuda_calls) {
       launches.add(call, batch.strings);
+    }
+  }
+
+  void add_copies(const Batch& batch, std::span<const CopiedSpan> spans) {
+    for (std::size_t index = 0; index < batch.memory_ops.size(); ++index) {
+      const MemoryOp& copy = batch.memory_ops[index];
+      if (!is_usable(copy)) {
+        continue;
+      }
+      const bool communicates = !spans.empty() && spans[index].span != kNoIndex;
+      DeviceLog& device = activity_.devices[copy.device];
+      if (communicates) {
+        extend(device.comm, {spans[index].start, copy.end});
+      }
+      device.add(communicates ? WorkKind::kComm : WorkKind::kMemory, {copy.start, copy.end},
+                 copy.correlation);
     }
   }
 
   void add_operations(const Batch& batch) {
     operation_spans_.clear();
     for (const Operation& operation : batch.operations) {
-      operation_spans_.push_back(calls_.add(operation));
-
-      (operation.library == Library::kMpi ? activity_.uses_mpi : activity_.uses_gpu) = true;
+      operation_spans_.push_back(calls_.add(operation, batch.strings));
+      activity_.uses_mpi = activity_.uses_mpi || operation.library == Library::kMpi;
+      activity_.uses_gpu = activity_.uses_gpu || operation.library == Library::kNccl;
     }
     for (const Completion& completion : batch.completions) {
       calls_.add(completion);
     }
   }
 
-  void add_host_activity(const Batch& batch) {
+  void add_host_activity(const Batch& batch, std::span<const GlooWait> gloo_waits) {
     if (survey_ == nullptr) {
       host_span_.add(batch);
     }
@@ -283,8 +302,13 @@ class RankReduction {
         extend(activity_.host.mpi, {call.start, call.end});
       }
     }
+    for (const GlooWait& wait : gloo_waits) {
+      extend(activity_.host.mpi, wait.interval);
+    }
     last_seen_.add(batch);
-    unmatched_.add_ranges(batch);
+    if (!activity_.uses_gloo) {
+      unmatched_.add_ranges(batch);
+    }
   }
 
   /// A GPU that was not traced, or not while it worked, is still no reason to report MPI figures.

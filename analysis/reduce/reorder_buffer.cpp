@@ -23,6 +23,14 @@ bool issues_work(CudaCallKind kind) {
          kind == CudaCallKind::kMemset;
 }
 
+/// Gloo's start and the host's wait for it take the places of MPI's calls.
+HostEvent gloo_call(LocalInterval interval, std::uint32_t label) {
+  return {.start = interval.start.ns,
+          .end = interval.end.ns,
+          .label = label,
+          .action = HostAction::kMpiCall};
+}
+
 /// Merges the rows from `middle` on into those from `first` on, which keep their place on a tie.
 template <class Row>
 void merge_by_start(std::vector<Row>& rows, std::size_t first, std::size_t middle) {
@@ -130,6 +138,7 @@ void ReorderBuffer::add(const ReducedBatch& batch) {
   middle = host_.size();
   add_mpi(batch);
   merge_by_start(host_, first, middle);
+  add_gloo_waits(batch);
 }
 
 std::uint16_t ReorderBuffer::lane_of(DeviceIndex device, StreamId stream) {
@@ -165,7 +174,22 @@ void ReorderBuffer::add_gpu_work(const ReducedBatch& batch) {
     }
   }
   const std::size_t middle = gpu_.size();
-  for (const MemoryOp& copy : events.memory_ops) {
+  add_copies(batch);
+  merge_by_start(gpu_, first, middle);
+}
+
+/// The copies of one collective become one piece of work, as a kernel would be.
+void ReorderBuffer::add_copies(const ReducedBatch& batch) {
+  for (std::size_t index = 0; index < batch.events.memory_ops.size(); ++index) {
+    const MemoryOp& copy = batch.events.memory_ops[index];
+    const CopiedSpan part = batch.copy_spans.empty() ? CopiedSpan{} : batch.copy_spans[index];
+    if (part.span != kNoIndex && !part.is_first) {
+      const auto whole = std::ranges::find(gpu_.rbegin(), gpu_.rend(), part.span, &GpuWork::span);
+      if (whole != gpu_.rend()) {
+        whole->end = std::max(whole->end, copy.end.ns);
+      }
+      continue;
+    }
     const bool small =
         copy.kind != MemoryOpKind::kMemset && copy.bytes >= 0 && copy.bytes < kSmallCopyBytes;
     const bool pageable =
@@ -176,13 +200,14 @@ void ReorderBuffer::add_gpu_work(const ReducedBatch& batch) {
                              .issued = copy.start.ns,
                              .correlation = copy.correlation,
                              .label = labels_.copy(copy.kind),
+                             .span = part.span,
                              .lane = lane_of(copy.device, copy.stream),
                              .memory = true,
                              .pageable = pageable && !small,
-                             .small = small};
+                             .small = small,
+                             .waited_ns = part.is_first ? copy.start - part.start : 0};
     }
   }
-  merge_by_start(gpu_, first, middle);
 }
 
 /// Autograd's operators in a row become one range.
@@ -247,6 +272,10 @@ void ReorderBuffer::add_mpi(const ReducedBatch& batch) {
     const Operation& operation = events.operations[index];
     if (const SpanIndex span = batch.operation_spans[index]; span != kNoIndex) {
       unfinished_[operation.id] = span;
+      if (operation.library == Library::kGloo) {
+        host_.push_back(
+            gloo_call({operation.time, operation.time}, labels_.function(operation.function)));
+      }
       host_.emplace_back() = {
           operation.time.ns,    operation.time.ns, operation.correlation, span, 0,
           HostAction::kMpiStart};
@@ -262,6 +291,21 @@ void ReorderBuffer::add_mpi(const ReducedBatch& batch) {
     }
   }
   merge_by_start(host_, first, middle);
+}
+
+/// A wait may have begun in an earlier batch. It goes after what ended the host's work, and before
+/// the end of its operation.
+void ReorderBuffer::add_gloo_waits(const ReducedBatch& batch) {
+  if (batch.gloo_waits.empty()) {
+    return;
+  }
+  const std::size_t middle = host_.size();
+  for (const GlooWait& wait : batch.gloo_waits) {
+    const LocalTime end = wait.interval.end;
+    host_.push_back(
+        gloo_call({std::min(wait.interval.start, end - 1), end}, labels_.function(wait.function)));
+  }
+  merge_by_start(host_, 0, middle);
 }
 
 void ReorderBuffer::count_call(ThreadId thread) {

@@ -24,6 +24,7 @@ struct GpuWork {
   bool pageable = false;
   bool small = false;     ///< A copy too small to use the link's bandwidth.
   bool launched = false;  ///< Its launch was recorded.
+  Nanos waited_ns = 0;    ///< How long before its first copy a span starts.
 };
 
 enum class HostAction : std::uint8_t { kRange, kCudaCall, kMpiCall, kSync, kMpiStart, kMpiFinish };
@@ -63,9 +64,11 @@ class ReorderBuffer {
  private:
   std::uint16_t lane_of(DeviceIndex device, StreamId stream);
   void add_gpu_work(const ReducedBatch& batch);
+  void add_copies(const ReducedBatch& batch);
   void add_ranges(const Batch& events);
   void add_calls(const Batch& events);
   void add_mpi(const ReducedBatch& batch);
+  void add_gloo_waits(const ReducedBatch& batch);
   void count_call(ThreadId thread);
   std::size_t calls_of(ThreadId thread) const;
   void drop_side_threads();

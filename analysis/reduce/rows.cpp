@@ -11,6 +11,24 @@ namespace {
 /// Covers nothing, and is the identity of `hull`.
 constexpr LocalInterval kNothing{LocalTime::max(), LocalTime::min()};
 
+/// A backward pass takes twice as long as a forward pass, which so is a little over this share.
+constexpr double kEarlyShareOfCompute = 0.3;
+
+/// When that share of the computing in `interval` had been done, if there was any.
+std::optional<LocalTime> early_until(const LocalStretches& compute, LocalInterval interval) {
+  auto left_ns = static_cast<Nanos>(kEarlyShareOfCompute *
+                                    static_cast<double>(length_within(compute, interval)));
+  auto piece = std::ranges::upper_bound(compute, interval.start, {}, &LocalInterval::end);
+  for (; left_ns > 0 && piece != compute.end(); ++piece) {
+    const LocalInterval part = intersection(*piece, interval);
+    if (part.length() >= left_ns) {
+      return part.start + left_ns;
+    }
+    left_ns -= part.length();
+  }
+  return std::nullopt;
+}
+
 bool capture_pauses(const RankSummary& summary, LocalTime from, LocalTime to) {
   return from < to && length_within(summary.any_capture, {from, to}) < to - from;
 }
@@ -166,6 +184,7 @@ class GpuMeter {
             .exposed_memory_ns = length_within(exposed_memory_, share)};
   }
 
+  const LocalStretches& compute() const { return compute_; }
   LocalStretches exposed_comm() const { return without(comm_, compute_); }
 
  private:
@@ -212,6 +231,9 @@ RowSummary gpu_row(DeviceIndex index, DeviceLog& device, const std::vector<Local
                          is_captured(summary.full_capture, iteration.interval)
                      ? meter.measure(share.interval)
                      : Busy{.span_ns = share.interval.length()};
+    if (share.busy.comm_ns > 0) {
+      share.early_until = early_until(meter.compute(), share.interval);
+    }
   }
   return row;
 }
@@ -239,9 +261,11 @@ RowSummary mpi_row(const LocalStretches& calls, LocalInterval span, const RankSu
       accumulate(row.totals.busy, measure(part));
     }
   }
+  const LocalStretches compute = without({span}, calls);
   for (BusyInterval& share : row.iterations) {
     if (is_captured(summary.any_capture, share.interval)) {
       share.busy = measure(share.interval);
+      share.early_until = early_until(compute, share.interval);
     }
   }
   return row;
@@ -265,11 +289,11 @@ void measure_rows(RankActivity& activity, RankSummary& summary) {
     summary.rows.push_back(gpu_row(index, device, launched[index], work, summary));
   }
   if (summary.rows.empty()) {
-    summary.rows.push_back(!activity.uses_gpu && activity.uses_mpi && activity.host_span
-                               ? mpi_row(activity.host.mpi,
-                                         intersection(*activity.host_span, summary.slice.core),
-                                         summary)
-                               : RowSummary{.iterations = host_shares(summary)});
+    summary.rows.push_back(
+        !activity.uses_gpu && (activity.uses_mpi || activity.uses_gloo) && activity.host_span
+            ? mpi_row(activity.host.mpi, intersection(*activity.host_span, summary.slice.core),
+                      summary)
+            : RowSummary{.iterations = host_shares(summary)});
   }
   give_host_length_to_hidden(summary);
   if (!activity.uses_mpi) {

@@ -15,6 +15,7 @@ struct RankActivity {
   std::map<DeviceIndex, DeviceLog> devices;
   bool uses_gpu = false;
   bool uses_mpi = false;
+  bool uses_gloo = false;        ///< Its calls are recorded, and its waits count with MPI's calls.
   bool has_gpu_records = false;  ///< Anywhere in the run.
   bool is_by_profiler_step = false;
   HostCalls host;

@@ -45,7 +45,7 @@ Streams::Stream& Streams::stream(std::uint16_t lane) {
 void Streams::add(const GpuWork& work, const Launch& launch, bool host_unseen) {
   Stream& own = stream(work.lane);
   // Neighbours can overlap, as with programmatic dependent launch.
-  Queued queued{.start = std::max(work.start, own.end),
+  Queued queued{.start = std::max(work.start - work.waited_ns, own.end),
                 .end = std::max(work.end, own.end),
                 .offset_ns = launch.offset_ns,
                 .host = launch.host,

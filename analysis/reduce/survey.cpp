@@ -124,7 +124,8 @@ void note_work(const Batch& events, RankSurvey& survey) {
   note_devices(events.kernels);
   note_devices(events.memory_ops);
   for (const Operation& operation : events.operations) {
-    (operation.library == Library::kMpi ? survey.uses_mpi : survey.uses_nccl) = true;
+    survey.uses_mpi = survey.uses_mpi || operation.library == Library::kMpi;
+    survey.uses_nccl = survey.uses_nccl || operation.library == Library::kNccl;
   }
 }
 
@@ -199,7 +200,8 @@ RankSurvey survey_rank(std::span<const Process* const> processes, const Options&
   }
   const std::optional<MarkerChoice> choice = markers.choose();
   if ((!choice || choice->is_doubtful) && options.iteration_range.empty() &&
-      (survey.uses_nccl || survey.uses_mpi || !survey.devices.empty())) {
+      (survey.uses_nccl || survey.uses_mpi || !survey.devices.empty() ||
+       std::ranges::count(main.facts.sources, string_id("gloo"), &SourceStatus::source) > 0)) {
     find_cadence(processes, options, survey);
   }
   survey.cadence = survey.cadence.value_or(Cadence{});

@@ -1,5 +1,6 @@
-// Notes when a rank communicates in ways that dprof does not match across ranks: in Gloo, or in a
-// kernel that is named like communication and counts as compute. A wait there passes for own work.
+// Notes when a rank communicates in ways that dprof does not match across ranks: in Gloo where only
+// its ranges were recorded, or in a kernel that is named like communication and counts as compute.
+// A wait there passes for own work.
 #pragma once
 
 #include <string>

@@ -4,6 +4,7 @@
 
 #include <charconv>
 
+#include "analysis/match/microbatches.h"
 #include "analysis/replay/price.h"
 #include "trace/errors.h"
 #include "trace/units.h"
@@ -41,6 +42,13 @@ WhatIf::Change WhatIf::parse(std::string_view text, const std::vector<Rank>& ran
     change.balances = true;
     return change;
   }
+  if (subject == "microbatches") {
+    const auto [end, error] = std::from_chars(value.begin(), value.end(), change.microbatches);
+    if (error != std::errc() || end != value.end() || change.microbatches < 1) {
+      refuse(text, "give their number in a step, such as 16");
+    }
+    return change;
+  }
   if (subject == "rank" && !value.empty()) {
     const NumberSet& named = change.ranks.emplace(NumberSet::parse(value, "--what-if"));
     if (std::ranges::none_of(ranks, [&](Rank rank) { return named.contains(rank.value); })) {
@@ -54,7 +62,8 @@ WhatIf::Change WhatIf::parse(std::string_view text, const std::vector<Rank>& ran
     change.kind = subject == "comm" ? NodeKind::kTransfer : NodeKind::kCompute;
   } else if (subject != "host") {
     refuse(text,
-           "ask rank=RANKS, balance, comm=2x, gpu=2x, host=2x or kernel:NAME=2x, joined by +");
+           "ask rank=RANKS, balance, microbatches=N, comm=2x, gpu=2x, host=2x or kernel:NAME=2x, "
+           "joined by +");
   }
   change.remaining = remaining_share(text, value);
   return change;
@@ -75,8 +84,14 @@ WhatIf::WhatIf(std::string question, const std::vector<Rank>& ranks)
 void WhatIf::add(const Job& job, const Graph& graph, const Replay& replay, std::size_t first_period,
                  const PeerChanges& peers) {
   Scenario scenario(graph);
+  double bubble_removed = 0;
   for (Change& change : changes_) {
-    if (change.balances) {
+    if (change.microbatches > 0) {
+      if (peers.microbatches) {
+        change.has_applied = true;
+        bubble_removed = share_of_bubble_removed(*peers.microbatches, change.microbatches);
+      }
+    } else if (change.balances) {
       peers.balance(scenario);
     } else if (change.ranks) {
       for (RankIndex rank = 0; rank < job.ranks.size(); ++rank) {
@@ -94,6 +109,11 @@ void WhatIf::add(const Job& job, const Graph& graph, const Replay& replay, std::
   }
   gain_by_period_.resize(first_period);
   std::ranges::copy(replay.gain_by_period(scenario), std::back_inserter(gain_by_period_));
+  for (std::size_t period = 0; period < std::min(peers.bubble_ns.size(), graph.periods.size());
+       ++period) {
+    gain_by_period_[first_period + period] +=
+        static_cast<float>(bubble_removed * peers.bubble_ns[period]);
+  }
 }
 
 WhatIfAnswer WhatIf::answer(const Bases& run) const {
@@ -103,12 +123,17 @@ WhatIfAnswer WhatIf::answer(const Bases& run) const {
              "no compute kernel has that in its name; "
              "`dprof stats --report cuda_gpu_kern_sum` lists them");
     }
+    if (change.microbatches > 0 && !change.has_applied) {
+      refuse(change.text, "the run shows no pipeline whose microbatches can be counted");
+    }
   }
   // A rank that is late now and then makes those steps slow, so its gain is not in the steady ones.
   const bool is_of_ranks = std::ranges::any_of(
       changes_, [](const Change& change) { return change.ranks || change.balances; });
   const Gain gain = run.sum(gain_by_period_);
-  return {price(run, gain, is_of_ranks ? Basis::kSettled : Basis::kSteady), question_};
+  return {
+      price(run, gain, is_of_ranks ? Basis::kSettled : Basis::kSteady), question_,
+      std::ranges::any_of(changes_, [](const Change& change) { return change.microbatches > 0; })};
 }
 
 }  // namespace dprof::analysis

@@ -14,6 +14,9 @@ class WhatIf {
   struct PeerChanges {
     std::function<void(RankIndex, Scenario&)> remove_excess;
     std::function<void(Scenario&)> balance;
+    /// Of a pipeline: its microbatches, if they are known, and its bubble in each period.
+    std::optional<int> microbatches;
+    std::vector<float> bubble_ns;
   };
 
   /// Throws UsageError for a question that is malformed, or names none of `ranks`.
@@ -22,17 +25,18 @@ class WhatIf {
   /// `first_period` is the index in the run of the graph's first.
   void add(const Job& job, const Graph& graph, const Replay& replay, std::size_t first_period,
            const PeerChanges& peers);
-  /// Throws UsageError if no window had a kernel that the question names.
+  /// Throws UsageError if no window had the kernel or the pipeline that the question names.
   WhatIfAnswer answer(const Bases& run) const;
 
  private:
-  /// Of some ranks, some kernels, one kind of node, or the balance of all.
+  /// Of some ranks, some kernels, one kind of node, the microbatches, or the balance of all.
   struct Change {
     std::string text;
     std::optional<NumberSet> ranks;
     std::string kernel;
     NodeKind kind = NodeKind::kHost;
     double remaining = 1;
+    int microbatches = 0;
     bool balances = false;
     bool has_applied = false;
   };

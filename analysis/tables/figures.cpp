@@ -47,8 +47,7 @@ class MatchedTime {
  public:
   MatchedTime(const RankSummary& rank, std::uint32_t row) {
     for (const CallSpan& span : rank.spans) {
-      if (span.wait_ns != kUnknown && span.library == rank.measured_library() &&
-          rank.lanes[span.lane].row == row) {
+      if (span.wait_ns != kUnknown && rank.measures(span) && rank.lanes[span.lane].row == row) {
         extend(matched_, span.interval);
         extend(transfer_, {span.interval.start + span.wait_ns, span.interval.end});
       }

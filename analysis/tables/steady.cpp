@@ -19,7 +19,10 @@ Nanos pipeline_bubble(const Iteration& iteration) {
   std::optional<Nanos> least;
   for (const RowIteration& row : iteration.rows) {
     if (has_figures(row)) {
-      least = std::min(row.exposed_wait_ns, least.value_or(row.exposed_wait_ns));
+      // A later stage waits for the drain in its next iteration, and the first has none before it.
+      const Nanos drain_ns =
+          iteration.index == 0 ? std::max<Nanos>(0, iteration.interval.end - row.interval.end) : 0;
+      least = std::min(row.exposed_wait_ns + drain_ns, least.value_or(INT64_MAX));
     }
   }
   return least.value_or(0);

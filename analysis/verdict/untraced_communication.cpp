@@ -61,7 +61,7 @@ void add_unmatched_kinds(const Sight& sight, std::vector<BlindSpot>& spots) {
   if (const Unmatched gloo = gather_unmatched(sight.coverage, true); !gloo.ranks.empty()) {
     spots.push_back(
         {kCommunicationKind, gloo.ranks,
-         fmt::format("Gloo takes up to {:.0f}% of {} on {}. dprof does not match its calls, so a "
+         fmt::format("Gloo takes up to {:.0f}% of {} on {}. Only its ranges were recorded, so a "
                      "wait in them counts as the rank's own time. A late rank spends least in the "
                      "`gloo:` ranges of `dprof stats RUN -r nvtx_sum --by-rank`.",
                      gloo.largest_pct, whole, name_ranks(gloo.ranks))});
@@ -81,7 +81,7 @@ void add_unmatched_kinds(const Sight& sight, std::vector<BlindSpot>& spots) {
 
 std::string how_to_record_calls(const Sight& sight) {
   const bool uses_gpu = std::ranges::any_of(sight.coverage.ranks(), &RankCoverage::has_gpu_work);
-  return fmt::format("{} records NCCL and MPI, but not Gloo or sockets.{}", kRecordAll,
+  return fmt::format("{} records NCCL, MPI and PyTorch's Gloo, but not sockets.{}", kRecordAll,
                      uses_gpu ? " If kernels of the job's own communicate, name them with "
                                 "`--comm-pattern REGEX`."
                               : "");
@@ -114,11 +114,11 @@ void add_unmatched_ranks(const Sight& sight, std::vector<BlindSpot>& spots) {
     } else if (rank.is_matched() || lacks_gpu_work(rank)) {
       continue;
     } else if (rank.calls == 0) {
-      by_predicate["no NCCL or MPI call in the trace"].push_back(rank.rank);
+      by_predicate["no NCCL, MPI or Gloo call in the trace"].push_back(rank.rank);
     } else if (2 * rank.calls_with_span < rank.calls) {
       by_predicate["calls with no kernel, as when copy engines move the data"].push_back(rank.rank);
     } else {
-      by_predicate["an NCCL or MPI call in hardly any step"].push_back(rank.rank);
+      by_predicate["an NCCL, MPI or Gloo call in hardly any step"].push_back(rank.rank);
     }
   }
   for (const auto& [predicate, ranks] : by_predicate) {

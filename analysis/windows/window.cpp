@@ -6,6 +6,7 @@
 #include "analysis/graph/slices.h"
 #include "analysis/graph/spell_out.h"
 #include "analysis/iterations/partial.h"
+#include "analysis/match/group_roles.h"
 #include "analysis/match/match.h"
 #include "analysis/tables/iteration_table.h"
 #include "analysis/tables/overview.h"
@@ -78,6 +79,7 @@ Window::Window(const Run& run, const WindowPlan& plan, std::vector<RankSummary> 
   job.quality["summarised_windows"] = std::ranges::count_if(
       numbering.kept, [&](const KeptIteration& kept) { return job.period_of(kept.index) >= 0; });
   roles = find_roles(job);
+  infer_group_roles(job, roles);
   figures = measure_window(job, numbering, options.threads);
   std::ranges::for_each(figures.iterations, average_rows);
 }

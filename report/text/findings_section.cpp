@@ -61,8 +61,10 @@ std::string answer_text(const analysis::WhatIfAnswer& answer) {
                         answer.counts_slow_steps ? "the mean step after warm-up" : "a step")
           : "";
   return fmt::format("{}: {} {}{} ({}) of the whole run", printable(answer.question),
-                     costs ? "costs" : "saves", each_step, amount(answer.gain_ns),
-                     share(answer.gain_pct));
+                     !answer.is_upper_bound ? (costs ? "costs" : "saves")
+                     : costs                ? "costs about"
+                                            : "saves up to",
+                     each_step, amount(answer.gain_ns), share(answer.gain_pct));
 }
 
 }  // namespace

@@ -33,6 +33,8 @@ std::string iterations_section(const Page& page);
 std::string ranks_section(const Page& page);
 std::string path_section(const Page& page);
 std::string operations_section(const Page& page);
+std::string groups_section(const Page& page);
+std::string serving_section(const Page& page);
 std::string hardware_section(const Page& page);
 std::string quality_section(const Page& page);
 
@@ -40,6 +42,8 @@ std::string quality_section(const Page& page);
 std::string duration_cell(std::optional<Nanos> ns);
 std::string percent_cell(std::optional<double> percent);
 std::string bytes_cell(std::optional<std::int64_t> bytes);
+/// " (pipeline 2 × data 4)", or "".
+std::string layout_phrase(const analysis::Parallelism& parallelism);
 std::string inconclusive_line(const Style& style);
 std::string not_seen_line(const std::string& message, const Style& style);
 /// A bold title, a dim remark and a newline.

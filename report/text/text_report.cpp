@@ -55,7 +55,7 @@ std::string headline_section(const Page& page) {
     ranks.insert(row.rank);
     hosts.insert(row.host);
   }
-  std::string text = counted(ranks.size(), "rank");
+  std::string text = counted(ranks.size(), "rank") + layout_phrase(result.parallelism);
   if (!hosts.contains("")) {
     text += " on " + counted(hosts.size(), "host");
   }
@@ -84,9 +84,9 @@ void write_text(const analysis::Result& result, std::ostream& out, const Style& 
   const Page page{result, style, detail, attempts};
   out << headline_section(page);
   for (const auto section :
-       {inconclusive_section, attempts_section, budget_section, findings_section,
+       {inconclusive_section, attempts_section, serving_section, budget_section, findings_section,
         blind_spots_section, iterations_section, ranks_section, path_section, operations_section,
-        hardware_section, quality_section}) {
+        groups_section, hardware_section, quality_section}) {
     const std::string text = section(page);
     out << (text.empty() ? "" : "\n") << text;
   }

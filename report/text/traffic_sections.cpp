@@ -47,6 +47,22 @@ std::string count_cell(std::optional<std::int64_t> count) {
   return count ? format_count(*count) : "-";
 }
 
+std::string size_cell(const analysis::OperationSummary& operation) {
+  return operation.least_bytes != operation.most_bytes ? "≤ " + bytes_cell(operation.most_bytes)
+                                                       : bytes_cell(operation.most_bytes);
+}
+
+/// A hash says less than a role does.
+std::string communicator_cell(const Page& page, const std::string& communicator) {
+  const auto& groups = page.result.parallelism.groups;
+  const auto group = std::ranges::find(groups, communicator, &analysis::GroupSummary::communicator);
+  if (group == groups.end() || !group->role || !group->name.empty()) {
+    return label_cell(communicator);
+  }
+  return label_cell(fmt::format("{} {}", name_of(*group->role),
+                                communicator.substr(communicator.rfind(' ') + 1)));
+}
+
 std::string rendered(const Page& page, TextTable& table) {
   table.drop_empty_columns();
   return table.empty() ? "" : table.render(page.style, "  ");
@@ -134,18 +150,21 @@ std::string operations_section(const Page& page) {
                    {"size"},
                    {"ranks"},
                    {"count"},
+                   {"total"},
+                   {"waiting"},
                    {"transfer"},
                    {"bus bandwidth"},
                    {"communicator", Align::kLeft}});
   const auto weight = [](const analysis::OperationSummary& operation) {
-    return operation.count * operation.median_transfer_ns.value_or(0);
+    return operation.total_ns;
   };
   for (const auto* kind :
        heaviest(page.result.operations, page.room_for(kOperationsShown), weight)) {
-    table.add_row({std::string(to_string(kind->function)), bytes_cell(kind->bytes),
-                   count_cell(kind->ranks), format_count(kind->count),
-                   duration_cell(kind->median_transfer_ns),
-                   bandwidth_cell(kind->bus_bandwidth_gbps), label_cell(kind->communicator)});
+    table.add_row(
+        {std::string(to_string(kind->function)), size_cell(*kind), count_cell(kind->ranks),
+         format_count(kind->count), duration_cell(kind->total_ns), duration_cell(kind->wait_ns),
+         duration_cell(kind->median_transfer_ns), bandwidth_cell(kind->bus_bandwidth_gbps),
+         communicator_cell(page, kind->communicator)});
   }
   const std::string remark =
       fmt::format("{} matched across ranks, {} partly, {} not at all", format_count(counts.matched),

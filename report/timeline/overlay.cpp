@@ -40,7 +40,7 @@ class OperationSpool {
                                    .lane = participant.lane,
                                    .operation = operation_count_,
                                    .row = participant.row,
-                                   .is_mpi = participant.library == Library::kMpi});
+                                   .is_mpi = runs_on_host(participant.library)});
       by_row_.resize(std::max<std::size_t>(by_row_.size(), participant.row + 1));
       by_row_[participant.row].push_back(member_count_++);
     }

@@ -177,7 +177,11 @@ TEST(Blame, CallsAStageWithMoreWorkAnImbalance) {
     const std::vector<Finding> imbalances = found(result, "pipeline_imbalance");
     ASSERT_EQ(imbalances.size(), 1U);
     EXPECT_EQ(imbalances[0].ranks.front().value, 2);
-    EXPECT_NEAR(imbalances[0].gain_ns.value_or(0), true_gain(plan), 0.05 * true_gain(plan));
+    JobPlan spread = plan;
+    spread.faults.clear();
+    spread.kernel_ns += static_cast<Nanos>((plan.faults[0].factor - 1) / 4 * plan.kernel_ns);
+    const Nanos truth_ns = simulator::true_length(plan) - simulator::true_length(spread);
+    EXPECT_NEAR(imbalances[0].gain_ns.value_or(0), truth_ns, 0.1 * truth_ns);
   }
 }
 

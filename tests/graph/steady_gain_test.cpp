@@ -126,10 +126,40 @@ TEST(Balance, MovesWorkAndRemovesNone) {
 
 TEST(Bubble, IsAFindingOfAPipelineWithFewMicrobatches) {
   JobPlan plan{.data = 1, .pipeline = 4, .layers = 2, .kernel_ns = 2 * kMillisecond};
-  EXPECT_NEAR(found(analysed(plan), "pipeline_bubble").at(0).leading_pct(), 100.0 * 3 / 7, 5);
+  const Result result = analysed(plan, {.what_ifs = {"microbatches=8"}});
+  const Finding bubble = found(result, "pipeline_bubble").at(0);
+  EXPECT_THAT(bubble.message, HasSubstr("4 stages and 4 microbatches. 8 microbatches save up to"));
+  EXPECT_NEAR(bubble.leading_pct(), 100.0 * 3 / 14, 2.5);
+  JobPlan halved = plan;
+  halved.micro_batches = 8;
+  halved.kernel_ns /= 2;
+  // That halves the optimizer's kernel too, which is no part of the change.
+  const Nanos truth_ns =
+      (true_length(plan) - true_length(halved)) / plan.iterations - plan.kernel_ns;
+  EXPECT_TRUE(result.what_ifs.at(0).is_upper_bound);
+  EXPECT_GE(result.what_ifs.at(0).step_gain_ns, truth_ns);
+  EXPECT_LE(result.what_ifs.at(0).step_gain_ns, 1.15 * truth_ns);
   plan.micro_batches = 64;
   plan.iterations = 3;
   EXPECT_THAT(found(analysed(plan), "pipeline_bubble"), IsEmpty());
+}
+
+TEST(Layout, IsInferredFromTheOperationsOfEachGroup) {
+  for (const bool sharded : {false, true}) {
+    const JobPlan plan{.data = 3, .tensor = 2, .pipeline = 2, .sharded = sharded};
+    const dprof::Run unnamed = changed_run(plan, [](Rank, Batch& batch) {
+      for (Communicator& communicator : batch.communicators) {
+        communicator.name = {};
+      }
+    });
+    const Result result = analysis::analyse(unnamed, {}).result;
+    std::string layout;
+    for (const analysis::Dimension& dimension : result.parallelism.layout) {
+      layout += std::string(name_of(dimension.role)) + std::to_string(dimension.size) + "@" +
+                std::to_string(dimension.coordinates.at(Rank{9})) + " ";
+    }
+    EXPECT_EQ(layout, "pipeline2@0 data3@2 tensor2@1 ");
+  }
 }
 
 TEST(UnexplainedTime, RisesWhenKernelsStartLateForNoRecordedReason) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "trace/names.h"
 
@@ -187,6 +188,21 @@ void OperationLinker::note_launch(const CallSite& launch) {
   }
 }
 
+void OperationLinker::note_copy(const CallSite& copy) {
+  const std::vector<std::size_t> around = enclosing(copy);
+  // A label alone does not say whether the group has any other member.
+  const auto described = std::ranges::find_if(around, [&](std::size_t index) {
+    return entries_[index].request.source <= RequestSource::kLibrary;
+  });
+  if (described == around.end() || entries_[around.back()].launched ||
+      std::exchange(entries_[around.back()].copied, true)) {
+    return;
+  }
+  Operation& operation = in_copies_.emplace_back(entries_[*described].request.operation);
+  operation.time = copy.time;
+  operation.thread = copy.thread;
+}
+
 std::vector<Operation> OperationLinker::grouped_before(std::size_t group_end) const {
   const Request& end = entries_[group_end].request;
   std::vector<Operation> operations;
@@ -290,6 +306,10 @@ std::vector<Operation> OperationLinker::link(std::vector<CommunicationKernel>& k
       all[i].communicator = sole[{kernel_of[i]->kernel.device, kernel_of[i]->kernel.stream}];
       guessed_communicators_ += all[i].communicator == CommunicatorId{} ? 0 : 1;
     }
+  }
+  for (Operation& operation : in_copies_) {
+    operation.id = all.size() + 1;
+    all.push_back(operation);
   }
   return all;
 }

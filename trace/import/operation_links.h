@@ -60,8 +60,11 @@ class OperationLinker {
   /// Hears of each launch, of any kernel.
   void note_launch(const CallSite& launch);
 
-  /// At least one operation for each kernel, in launch order. Changes a kernel's correlation or
-  /// graph node where the pair would not single it out.
+  /// Hears of each copy, after all launches. A request that launches nothing can run in copies.
+  void note_copy(const CallSite& copy);
+
+  /// At least one operation for each kernel, in launch order, and then those that run in copies.
+  /// Changes a kernel's correlation or graph node where the pair would not single it out.
   std::vector<Operation> link(std::vector<CommunicationKernel>& kernels);
 
   /// Kernels without a launch record that were given the communicator of their stream's others.
@@ -72,6 +75,7 @@ class OperationLinker {
     Request request;
     bool launched = false;    ///< Something was launched inside it.
     std::size_t kernels = 0;  ///< The communication kernels launched inside it and not yet linked.
+    bool copied = false;
     std::optional<std::size_t> parent;
   };
 
@@ -87,6 +91,7 @@ class OperationLinker {
   std::vector<Entry> entries_;  ///< By thread, then start.
   /// For the entry that ends each group, the operations that none of its kernels has taken yet.
   std::unordered_map<std::size_t, std::vector<Operation>> unlaunched_;
+  std::vector<Operation> in_copies_;
   std::int64_t guessed_communicators_ = 0;
 };
 

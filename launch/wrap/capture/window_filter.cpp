@@ -90,7 +90,7 @@ bool WindowFilter::was_launched_inside(Correlation correlation) const {
 /// An operation that was kept without its completion would read as a hang.
 void WindowFilter::release_mpi(Batch& rows, const std::vector<LocalInterval>& windows) {
   for (const Operation& operation : held_.operations) {
-    if (operation.library == Library::kMpi && window_at(windows, operation.time)) {
+    if (runs_on_host(operation.library) && window_at(windows, operation.time)) {
       unfinished_operations_.insert(operation.id);
     }
   }

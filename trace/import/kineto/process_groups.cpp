@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "trace/import/json_object.h"
 #include "trace/import/ranks.h"
@@ -51,6 +53,20 @@ std::optional<std::int64_t> elements_of(const JsonObject& args, Function functio
     return out;
   }
   return in == 0 ? out : in;
+}
+
+/// PyTorch splits a tensor of `bytes` by its rows.
+std::string split_text(std::vector<std::int64_t> rows, std::optional<std::int64_t> bytes) {
+  const double all_rows = std::reduce(rows.begin(), rows.end(), 0.0);
+  if (!bytes) {
+    return "";
+  }
+  for (std::int64_t& part : rows) {
+    part = all_rows > 0
+               ? std::llround(static_cast<double>(*bytes) * (static_cast<double>(part) / all_rows))
+               : 0;
+  }
+  return fmt::format("{}", fmt::join(rows, " "));
 }
 
 }  // namespace
@@ -141,9 +157,14 @@ std::optional<Operation> ProcessGroups::read_operation(std::string_view text,
   operation.datatype = strings.intern(type);
   operation.bytes = product(elements_of(args, operation.function, group.size), element_bytes(type))
                         .value_or(kUnknown);
-  const bool is_split = !numbers_in(args.raw("In split size")).empty();
+  const std::vector<std::int64_t> rows = numbers_in(args.raw("In split size"));
+  const bool is_split = !rows.empty();
   operation.uneven =
       operation.function == Function::kAllToAll && (is_split || collective == "all_to_all");
+  if (operation.uneven && std::ssize(rows) == group.size) {
+    operation.split = strings.intern(
+        split_text(rows, product(args.number("In msg nelems"), element_bytes(type))));
+  }
   if (is_point_to_point(operation.function)) {
     const bool sends = operation.function == Function::kSend;
     operation.peer = as_rank(args.number(sends ? "Dst Rank" : "Src Rank")).value_or(kUnknown);
