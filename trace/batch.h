@@ -29,6 +29,8 @@ enum class Table : std::uint8_t {
   kThreadStates = 12,
   kHeartbeats = 13,
   kFlightRecords = 14,
+  kPythonSamples = 15,
+  kModelInputs = 16,
 
   kIdentities = 32,
   kEndings = 33,
@@ -83,6 +85,8 @@ struct Batch {
   std::vector<ThreadState> thread_states;
   std::vector<Heartbeat> heartbeats;
   std::vector<FlightRecord> flight_records;
+  std::vector<PythonSample> python_samples;
+  std::vector<ModelInput> model_inputs;
 
   std::vector<Identity> identities;
   std::vector<Ending> endings;

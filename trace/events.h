@@ -39,6 +39,7 @@ struct Kernel {
   std::uint32_t registers = 0;  ///< Per thread.
   std::uint32_t static_shared_bytes = 0;
   std::uint32_t dynamic_shared_bytes = 0;
+  StringId origin;  ///< Its module, operator and shapes; see `origin.h`.
 };
 
 enum class MemoryOpKind : std::uint8_t {
@@ -65,6 +66,7 @@ struct MemoryOp {
   MemoryOpKind kind = MemoryOpKind::kOtherCopy;
   MemoryKind source = MemoryKind::kUnknown;
   MemoryKind destination = MemoryKind::kUnknown;
+  StringId origin;
 };
 
 enum class CudaCallKind : std::uint8_t {
@@ -251,6 +253,7 @@ struct StackSample {
   LocalTime time;
   ThreadId thread = 0;
   StringId stack;  ///< Symbolised frames, innermost first, one a line.
+  StringId place;  ///< The innermost frame with a line outside the system's files; see `frames.h`.
 };
 
 enum class ThreadActivity : std::uint8_t { kRunning, kDescheduled, kSleeping, kInIo, kStopped };
@@ -260,6 +263,23 @@ struct ThreadState {
   LocalTime end;
   ThreadId thread = 0;
   ThreadActivity activity = ThreadActivity::kRunning;
+};
+
+/// Where the thread that runs a rank's steps was in Python, whether it ran or blocked. A sample
+/// stands for the time until the next one.
+struct PythonSample {
+  LocalTime time;
+  ThreadId thread = 0;
+  StringId stack;  ///< As in `frames.h`. "" if it changed too fast to be read.
+  ThreadActivity activity = ThreadActivity::kRunning;
+};
+
+/// A model was called.
+struct ModelInput {
+  LocalTime time;
+  StringId module;
+  StringId shapes;          ///< Of the tensors among its arguments; see `origin.h`.
+  bool evaluating = false;  ///< In evaluation mode, and without gradients.
 };
 
 /// The process was alive, and everything that it had recorded on the host was collected. Written

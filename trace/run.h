@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "trace/batch.h"
@@ -91,6 +92,12 @@ struct Run {
   std::vector<const Process*> processes_of(Rank rank) const;
 };
 
+/// The origins of a process's GPU work, for a file in which they follow that work.
+struct LaunchOrigins {
+  std::unordered_map<Correlation, StringId> by_correlation;
+  StringTable texts;
+};
+
 /// Assembles a run in memory, for importers and tests. Thread-safe.
 class RunBuilder {
  public:
@@ -103,6 +110,8 @@ class RunBuilder {
   void add(ProcessId process, Batch batch);
   /// Moves all of a process's events by a constant, for a file whose base time follows its events.
   void shift(ProcessId process, Nanos offset_ns);
+  /// Gives these to the process's kernels and copies that have none.
+  void set_origins(ProcessId process, LaunchOrigins origins);
   Run finish(std::string name);
 
  private:

@@ -2,6 +2,7 @@
 #include <array>
 #include <atomic>
 #include <mutex>
+#include <span>
 
 #include "trace/chunk.h"
 #include "trace/run.h"
@@ -91,6 +92,39 @@ class ShiftedBlock : public EventBlock {
   Nanos offset_ns_;
 };
 
+class BlockWithOrigins : public EventBlock {
+ public:
+  BlockWithOrigins(SharedBlock block, std::shared_ptr<const LaunchOrigins> origins)
+      : EventBlock(block->first(), block->last(), block->events()),
+        block_(std::move(block)),
+        origins_(std::move(origins)) {}
+
+  bool read(Batch& into, TableSet tables) const override {
+    const std::size_t kernels = into.kernels.size();
+    const std::size_t memory_ops = into.memory_ops.size();
+    const bool sound = block_->read(into, tables);
+    fill(std::span(into.kernels).subspan(kernels), into.strings);
+    fill(std::span(into.memory_ops).subspan(memory_ops), into.strings);
+    return sound;
+  }
+
+ private:
+  template <class Row>
+  void fill(std::span<Row> rows, StringTable& strings) const {
+    for (Row& row : rows) {
+      const auto found = origins_->by_correlation.find(row.correlation);
+      if (row.origin == StringId{} && found != origins_->by_correlation.end()) {
+        row.origin = strings.contains(found->second)
+                         ? found->second
+                         : strings.intern(origins_->texts[found->second]);
+      }
+    }
+  }
+
+  SharedBlock block_;
+  std::shared_ptr<const LaunchOrigins> origins_;
+};
+
 /// Moves the facts out of `batch`, with just the texts that they name.
 Batch take_facts(Batch& batch) {
   Batch facts;
@@ -136,6 +170,7 @@ struct RunBuilder::State {
   struct Entry {
     Process process;
     Nanos offset_ns = 0;
+    std::shared_ptr<const LaunchOrigins> origins;
   };
 
   std::atomic<std::int64_t> raw_bytes_left;
@@ -184,12 +219,22 @@ void RunBuilder::shift(ProcessId process, Nanos offset_ns) {
   entry.offset_ns += offset_ns;
 }
 
+void RunBuilder::set_origins(ProcessId process, LaunchOrigins origins) {
+  if (!origins.by_correlation.empty()) {
+    const std::lock_guard lock(state_->mutex);
+    state_->entries[process].origins = std::make_shared<LaunchOrigins>(std::move(origins));
+  }
+}
+
 Run RunBuilder::finish(std::string name) {
   const std::lock_guard lock(state_->mutex);
   Run run;
   run.name = std::move(name);
   for (auto& [id, entry] : state_->entries) {
     Process& process = run.processes.emplace_back(std::move(entry.process));
+    for (SharedBlock& block : process.blocks) {
+      block = entry.origins ? std::make_shared<BlockWithOrigins>(block, entry.origins) : block;
+    }
     if (const Nanos offset_ns = entry.offset_ns; offset_ns != 0) {
       for (SharedBlock& block : process.blocks) {
         block = std::make_shared<ShiftedBlock>(block, offset_ns);

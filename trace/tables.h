@@ -23,6 +23,8 @@ void for_each_event_table(Visitor&& visit) {
   visit(Table::kThreadStates, &Batch::thread_states);
   visit(Table::kHeartbeats, &Batch::heartbeats);
   visit(Table::kFlightRecords, &Batch::flight_records);
+  visit(Table::kPythonSamples, &Batch::python_samples);
+  visit(Table::kModelInputs, &Batch::model_inputs);
 }
 
 /// The same for the facts and the probes.

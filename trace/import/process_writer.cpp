@@ -66,6 +66,7 @@ void ProcessWriter::add(Kernel kernel, const Name& name, std::optional<Operation
     push(batch_.kernels, kernel);
   } else if (is_representable(kernel.start) && is_representable(kernel.end)) {
     const std::string& text = facts_.strings[facts_.strings.intern(batch_.strings[name.id])];
+    facts_.strings.intern(batch_.strings[kernel.origin]);
     held_kernels_.push_back({kernel, function_of_kernel(text), described});
   } else {
     count_untimed();
@@ -84,6 +85,10 @@ void ProcessWriter::add(const CudaCall& call) {
 }
 
 void ProcessWriter::add(const Range& range) {
+  if (const auto scope =
+          range.kind == RangeKind::kNvtx ? scope_of_range(text(range.name)) : std::nullopt) {
+    add_scope(range, *scope);
+  }
   push(batch_.ranges, range);
 }
 
@@ -228,6 +233,7 @@ std::vector<Operation> ProcessWriter::link_operations(std::optional<int> rank) {
   }
   for (const CommunicationKernel& held : std::exchange(held_kernels_, {})) {
     intern(facts_.strings[held.kernel.name]);
+    intern(facts_.strings[held.kernel.origin]);
     push(batch_.kernels, held.kernel);
   }
   write_syncs(calls);
@@ -246,6 +252,7 @@ void ProcessWriter::finish(bool whole, Nanos base_ns) {
     facts_.endings.push_back({.time = latest_, .kind = EndKind::kReplaced});
   }
   builder_.add(process_, std::move(facts_));
+  builder_.set_origins(process_, origins_.link(std::move(call_sites_)));
   builder_.shift(process_, is_representable({base_ns}) ? base_ns : 0);
 }
 

@@ -8,6 +8,7 @@
 
 #include "trace/import/json_scanner.h"
 #include "trace/import/operation_links.h"
+#include "trace/import/origin_links.h"
 #include "trace/run.h"
 
 namespace dprof::import {
@@ -38,6 +39,12 @@ class ProcessWriter {
   /// For any other text of the next event.
   StringId intern(std::string_view text) { return batch_.strings.intern(text); }
 
+  const std::string& text(StringId name) const { return batch_.strings[name]; }
+
+  /// A module or an operator that `range` stands for. NVTX ranges are understood without this.
+  void add_scope(const Range& range, const Scope& scope) {
+    origins_.add({range.start, range.end}, range.thread, scope);
+  }
   void add(Kernel kernel, const Name& name, std::optional<Operation> described = {});
   void add(const MemoryOp& operation);
   void add(const CudaCall& call);
@@ -87,6 +94,7 @@ class ProcessWriter {
   std::vector<CommunicationKernel> held_kernels_;
   std::vector<Request> requests_;
   std::deque<Sync> syncs_;
+  OriginLinks origins_;
 };
 
 }  // namespace dprof::import

@@ -112,6 +112,11 @@ void EventConverter::add_range(const Event& event, LocalInterval interval) {
   } else if (event.category == Category::kAnnotation || is_annotation_name(event.name)) {
     range.kind = RangeKind::kAnnotation;
   }
+  if (const auto scope = range.kind != RangeKind::kAnnotation
+                             ? scopes_.read(event, writer_.text(range.name))
+                             : std::nullopt) {
+    writer_.add_scope(range, *scope);
+  }
   add_request(event, range);
   writer_.add(range);
 }

@@ -6,6 +6,7 @@
 
 #include "trace/import/kineto/event.h"
 #include "trace/import/kineto/process_groups.h"
+#include "trace/import/kineto/scopes.h"
 #include "trace/import/process_writer.h"
 
 namespace dprof::import::kineto {
@@ -42,6 +43,7 @@ class EventConverter {
 
   ProcessWriter& writer_;
   ProcessGroups& groups_;
+  ScopeReader scopes_;
   bool repaired_ = false;
   bool has_gpu_work_ = false;
   std::int64_t epoch_times_ = 0;  ///< Events that have one, less those that have not.

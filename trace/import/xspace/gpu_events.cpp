@@ -4,6 +4,7 @@
 
 #include "trace/import/copy_names.h"
 #include "trace/import/ranks.h"
+#include "trace/origin.h"
 
 namespace dprof::import::xspace {
 namespace {
@@ -90,6 +91,10 @@ void write_gpu_event(const TimedEvent& event, DeviceIndex gpu, StreamId stream,
   if (may_be_memory && (event.has(StatKey::kAllocationDetails) || text.starts_with("Memory"))) {
     return;
   }
+  const auto origin = [&] {
+    return writer.intern(
+        Origin{event.text(StatKey::kHloModule), event.text(StatKey::kHloOp)}.text());
+  };
   const bool is_memset = event.has(StatKey::kMemsetDetails) || text.starts_with("Memset");
   if (may_be_memory &&
       (is_memset || event.has(StatKey::kCopyDetails) || text.starts_with("Memcpy"))) {
@@ -100,6 +105,7 @@ void write_gpu_event(const TimedEvent& event, DeviceIndex gpu, StreamId stream,
                        .graph_node = event.id(StatKey::kGraphNode),
                        .device = gpu};
     read_memory_details(event, is_memset, operation);
+    operation.origin = origin();
     writer.add(operation);
     return;
   }
@@ -110,6 +116,7 @@ void write_gpu_event(const TimedEvent& event, DeviceIndex gpu, StreamId stream,
                 .graph_node = event.id(StatKey::kGraphNode),
                 .device = gpu};
   read_launch_shape(event.text(StatKey::kKernelDetails), kernel);
+  kernel.origin = origin();
   const auto name = writer.name(ProcessWriter::NameUse::kKernel, event.name->id.value,
                                 [&] { return DecodedString{text}; });
   writer.add(kernel, name,
