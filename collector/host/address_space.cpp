@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "collector/host/system.h"
+#include "trace/frames.h"
 #include "trace/names.h"
 #include "trace/units.h"
 #include "transport/this_host.h"
@@ -88,11 +89,17 @@ std::optional<AddressSpace::Location> AddressSpace::look_up(std::uint64_t addres
   const std::string name = function != nullptr          ? demangle(function)
                            : file_name.starts_with('[') ? file_name
                                                         : "[" + file_name + "]";
-  return Location{
+  Location location{
       .name = printable(name.substr(0, kLongestFrameName)),
       .image = &file,
       .bias = address - file.address_of(offset),
       .is_dprof = file_name.starts_with("libdprof") || file_name.starts_with("libcupti")};
+  const bool is_users = !location.is_dprof && !file_name.starts_with("python") &&
+                        !mapping.path.starts_with("/lib") && Frame{.file = mapping.path}.is_users();
+  if (const auto line = is_users ? file.line_at(offset) : std::nullopt) {
+    location.place = Frame{location.name, line->first, line->second}.text();
+  }
+  return location;
 }
 
 const AddressSpace::Location& AddressSpace::locate(std::uint64_t address) {
@@ -142,6 +149,15 @@ std::string AddressSpace::describe(std::span<const std::uint64_t> addresses) {
     }
   }
   return text;
+}
+
+std::string AddressSpace::place(std::span<const std::uint64_t> addresses) {
+  for (const std::uint64_t address : addresses) {
+    if (const Location& location = locate(address); !location.place.empty()) {
+      return location.place;
+    }
+  }
+  return "";
 }
 
 bool AddressSpace::is_profiler(std::uint64_t address) {

@@ -31,6 +31,8 @@ class AddressSpace {
   std::vector<std::uint64_t> unwind(const StackCopy& stack);
   /// Such addresses as the text of a StackSample.
   std::string describe(std::span<const std::uint64_t> addresses);
+  /// The text of StackSample::place.
+  std::string place(std::span<const std::uint64_t> addresses);
   /// Whether the code is dprof's or CUPTI's.
   bool is_profiler(std::uint64_t address);
 
@@ -47,6 +49,7 @@ class AddressSpace {
     std::uint64_t bias = 0;  ///< How much higher than in its image the address is.
     bool is_python = false;
     bool is_dprof = false;
+    std::string place;  ///< Its frame with a line, if it is in the user's code.
   };
 
   const Location& locate(std::uint64_t address);

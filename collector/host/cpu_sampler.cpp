@@ -114,8 +114,10 @@ class ProcessWatch {
       if (std::exchange(code_changed_, false)) {
         code_.refresh();
       }
-      const StringId stack = rows_.strings.intern(code_.describe(code_.unwind(record.stack)));
-      rows_.stack_samples.push_back({record.time, static_cast<ThreadId>(id), stack});
+      const std::vector<std::uint64_t> addresses = code_.unwind(record.stack);
+      rows_.stack_samples.push_back({record.time, static_cast<ThreadId>(id),
+                                     rows_.strings.intern(code_.describe(addresses)),
+                                     rows_.strings.intern(code_.place(addresses))});
     }
   }
 

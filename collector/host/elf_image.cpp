@@ -1,5 +1,7 @@
 #include "collector/host/elf_image.h"
 
+#include <dwarf.h>
+#include <elfutils/libdw.h>
 #include <fcntl.h>
 #include <gelf.h>
 #include <link.h>
@@ -7,7 +9,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 
+#include "trace/frames.h"
 #include "transport/descriptor.h"
 
 namespace dprof::collector {
@@ -15,6 +19,25 @@ namespace {
 
 void start_libelf() {
   [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT);
+}
+
+/// Clang writes no index of addresses, so the units are asked in turn.
+std::optional<Dwarf_Die> unit_holding(Dwarf* dwarf, Dwarf_Addr address) {
+  Dwarf_Die unit;
+  for (Dwarf_CU* each = nullptr;
+       dwarf_get_units(dwarf, each, &each, nullptr, nullptr, &unit, nullptr) == 0;) {
+    if (dwarf_haspc(&unit, address) == 1) {
+      return unit;
+    }
+  }
+  return std::nullopt;
+}
+
+Dwarf_Word number_in(Dwarf_Die& entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word number = 0;
+  dwarf_formudata(dwarf_attr(&entry, name, &attribute), &number);
+  return number;
 }
 
 }  // namespace
@@ -38,7 +61,39 @@ ElfImage::ElfImage() {
 }
 
 ElfImage::~ElfImage() {
+  dwarf_end(dwarf_.value_or(nullptr));
   elf_end(elf_);
+}
+
+std::optional<std::pair<std::string, int>> ElfImage::line_at(std::uint64_t offset) {
+  if (!dwarf_) {
+    dwarf_ = readable() ? dwarf_begin_elf(elf_, DWARF_C_READ, nullptr) : nullptr;
+  }
+  const std::uint64_t address = address_of(offset);
+  std::optional<Dwarf_Die> unit =
+      *dwarf_ != nullptr ? unit_holding(*dwarf_, address) : std::nullopt;
+  Dwarf_Line* entry = unit ? dwarf_getsrc_die(&*unit, address) : nullptr;
+  int line = 0;
+  if (entry == nullptr || dwarf_lineno(entry, &line) != 0) {
+    return std::nullopt;
+  }
+  const char* file = dwarf_linesrc(entry, nullptr, nullptr);
+  const auto is_users = [&] { return file != nullptr && Frame{.file = file}.is_users(); };
+  Dwarf_Die* innermost = nullptr;
+  const int found = is_users() ? 0 : dwarf_getscopes(&*unit, address, &innermost);
+  const std::unique_ptr<Dwarf_Die, decltype(&std::free)> free_innermost(innermost, std::free);
+  Dwarf_Die* scopes = nullptr;
+  const int count = found > 0 ? dwarf_getscopes_die(innermost, &scopes) : 0;
+  const std::unique_ptr<Dwarf_Die, decltype(&std::free)> free_scopes(scopes, std::free);
+  Dwarf_Files* files = nullptr;
+  dwarf_getsrcfiles(&*unit, &files, nullptr);
+  for (int index = 0; index < count && !is_users(); ++index) {
+    if (dwarf_tag(&scopes[index]) == DW_TAG_inlined_subroutine) {
+      file = dwarf_filesrc(files, number_in(scopes[index], DW_AT_call_file), nullptr, nullptr);
+      line = static_cast<int>(number_in(scopes[index], DW_AT_call_line));
+    }
+  }
+  return is_users() && line > 0 ? std::optional(std::pair(std::string(file), line)) : std::nullopt;
 }
 
 std::uint64_t ElfImage::address_of(std::uint64_t offset) const {

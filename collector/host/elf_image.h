@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+struct Dwarf;
 struct Elf;
 
 namespace dprof::collector {
@@ -26,6 +27,9 @@ class ElfImage {
   Elf* elf() const { return elf_; }
   /// The mangled name, or null.
   const char* function_at(std::uint64_t offset);
+  /// The file and line of the code at `offset`, or of the call that the system's code there was
+  /// inlined at. Null without debugging information.
+  std::optional<std::pair<std::string, int>> line_at(std::uint64_t offset);
   /// The address that the file gives to the byte at `offset`.
   std::uint64_t address_of(std::uint64_t offset) const;
   /// The addresses that its segments span, the first rounded down to its alignment.
@@ -42,6 +46,7 @@ class ElfImage {
 
   std::vector<char> vdso_;
   Elf* elf_ = nullptr;
+  std::optional<Dwarf*> dwarf_;  ///< Opened at first need; null if the file has none.
   std::size_t names_ = 0;
   std::optional<std::vector<Symbol>> symbols_;  ///< By address; loaded at first need.
 };

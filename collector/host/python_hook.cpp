@@ -9,6 +9,7 @@ std::vector<std::pair<std::string, std::string>> python_environment(
   std::string features;
   features += options.garbage_collection ? "gc," : "";
   features += options.pytorch ? "pytorch," : "";
+  features += options.stacks ? "stacks," : "";
   features += options.frames ? "frames," : "";
   if (features.empty()) {
     return {};

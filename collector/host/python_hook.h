@@ -11,6 +11,7 @@ namespace dprof::collector {
 struct PythonOptions {
   bool garbage_collection = true;
   bool pytorch = true;
+  bool stacks = true;   ///< Whether the hook tells the wrapper where to sample them.
   bool frames = false;  ///< Python frames in stacks: for --sample and --cudabacktrace.
 };
 

@@ -56,8 +56,8 @@ ThreadWatch::ThreadWatch(pid_t process, pid_t thread, Batch& rows)
       activity_(ask_proc()),
       since_(transport::local_now()) {}
 
-std::optional<ThreadActivity> ThreadWatch::ask_proc() const {
-  const std::optional<ThreadStatus> status = read_thread_status(process_, thread_);
+std::optional<ThreadActivity> read_thread_activity(pid_t process, pid_t thread) {
+  const std::optional<ThreadStatus> status = read_thread_status(process, thread);
   if (!status) {
     return std::nullopt;
   }
@@ -70,7 +70,7 @@ std::optional<ThreadActivity> ThreadWatch::ask_proc() const {
     case 't':
       return ThreadActivity::kStopped;
     default:
-      const std::string call = thread_file(process_, thread_, "syscall");
+      const std::string call = thread_file(process, thread, "syscall");
       const auto number = parse_unsigned(std::string_view(call).substr(0, call.find(' ')));
       const bool in_io = number && std::ranges::count(kInputOutputCalls, *number) > 0;
       return in_io ? ThreadActivity::kInIo : ThreadActivity::kSleeping;

@@ -21,6 +21,9 @@ struct ThreadStatus {
 /// Null once the thread has ended.
 std::optional<ThreadStatus> read_thread_status(pid_t process, pid_t thread);
 
+/// Whether a thread runs or why it blocks, but not whether it has a core. Null once it has ended.
+std::optional<ThreadActivity> read_thread_activity(pid_t process, pid_t thread);
+
 class ThreadWatch {
  public:
   ThreadWatch(pid_t process, pid_t thread, Batch& rows);
@@ -37,7 +40,7 @@ class ThreadWatch {
 
  private:
   void change(LocalTime time, std::optional<ThreadActivity> activity);
-  std::optional<ThreadActivity> ask_proc() const;
+  std::optional<ThreadActivity> ask_proc() const { return read_thread_activity(process_, thread_); }
 
   pid_t process_;
   pid_t thread_;

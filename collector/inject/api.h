@@ -32,6 +32,10 @@ DPROF_EXPORT void dprof_count(const char* counter, std::int64_t count, const cha
 /// Says whether a source is collected. A null `reason` means that it is.
 DPROF_EXPORT void dprof_source(const char* source, const char* reason) noexcept;
 
+/// Sets one of `ring::PythonThreads`, and clears those after it. This does not attach the process.
+DPROF_EXPORT void dprof_python_thread(std::size_t index,
+                                      const dprof::ring::PythonThread* thread) noexcept;
+
 namespace dprof::inject {
 
 /// `dprof_write` for a record struct with a `kType`.

@@ -24,6 +24,7 @@ constinit std::atomic<std::uint64_t> packed_settings{kUnread};
 /// How many of the blocks for events this process has mapped.
 constinit std::size_t mapped_event_blocks = ring::kEventBlocks;
 constinit thread_local bool attaching_here = false;
+constinit ring::PythonThreads python_threads;
 pthread_key_t thread_end_key;
 bool has_thread_end_key = false;
 
@@ -114,6 +115,7 @@ ring::Shared* map_memory(int memory) {
   madvise(mapped, sizeof(ring::Shared), MADV_DONTDUMP);
   auto* shared = static_cast<ring::Shared*>(mapped);
   shared->level.store(settings().level);
+  shared->python_threads = python_threads;
   return shared;
 }
 
@@ -270,6 +272,16 @@ bool dprof_write(std::uint16_t type, const void* fixed, std::size_t fixed_bytes,
 void dprof_range(dprof::ring::RangeClass kind, const char* name, const char* domain,
                  std::int64_t start, std::int64_t end) noexcept {
   emit_with_texts(dprof::ring::RangeRecord{start, end, kind}, Weight::kEvent, name, domain);
+}
+
+void dprof_python_thread(std::size_t index, const dprof::ring::PythonThread* thread) noexcept {
+  auto& threads = dprof::inject::python_threads;
+  for (std::size_t each = index; each < threads.size(); ++each) {
+    threads[each] = each == index ? *thread : dprof::ring::PythonThread{};
+  }
+  if (dprof::ring::Shared* memory = dprof::inject::detail::attached.load()) {
+    memory->python_threads = threads;
+  }
 }
 
 void dprof_count(const char* counter, std::int64_t count, const char* detail) noexcept {

@@ -16,6 +16,13 @@ namespace dprof::ring {
 constexpr const char* kSocketVariable = "DPROF_SOCKET";
 constexpr const char* kSettingsVariable = "DPROF_SETTINGS";
 
+/// With backtraces on: the BacktraceThresholds, with commas between them.
+constexpr const char* kBacktraceVariable = "DPROF_BACKTRACE_THRESHOLDS_NS";
+
+enum CallClass : std::uint8_t { kKernelCall, kMemoryCall, kSyncCall, kOtherCall };
+/// For each CallClass, how long a CUDA call must last for its stack to be recorded.
+using BacktraceThresholds = std::array<std::int64_t, 4>;
+
 /// Bits of Settings::sources.
 enum Source : std::uint32_t {
   kCudaSource = 1,

@@ -18,7 +18,7 @@
 namespace dprof::ring {
 
 /// Raised whenever this folder's layouts change. A wrapper refuses any other.
-constexpr std::uint32_t kLayoutVersion = 2;
+constexpr std::uint32_t kLayoutVersion = 3;
 
 constexpr std::size_t kBlockBytes = std::size_t{64} << 10;
 /// 64 MiB: several seconds of a launch-bound job, should the wrapper be held up.
@@ -41,7 +41,7 @@ enum class Weight : std::uint32_t {
 };
 
 /// The high byte of a record's type, which selects its decoder.
-enum class Family : std::uint8_t { kProcess, kNvtx, kCuda, kNccl, kMpi };
+enum class Family : std::uint8_t { kProcess, kNvtx, kCuda, kNccl, kMpi, kOrigin };
 
 constexpr std::uint16_t record_type(Family family, std::uint8_t number) {
   return static_cast<std::uint16_t>(static_cast<unsigned>(family) << 8 | number);
@@ -75,13 +75,26 @@ static_assert(sizeof(Block) == kBlockBytes);
 
 constexpr std::int64_t kGpuOff = -1;
 
+/// Where the wrapper finds the stack of one of Python's threads.
+struct PythonThread {
+  std::uint64_t state = 0;      ///< The address of its PyThreadState; 0 if there is no such thread.
+  std::uint64_t handle = 0;     ///< Its pthread_t, which the state holds for as long as it lives.
+  std::uint64_t code_type = 0;  ///< The address of PyCode_Type.
+  std::uint32_t id = 0;
+  std::uint32_t version = 0;  ///< 312 for CPython 3.12; 0 for a build whose objects differ.
+};
+
+/// The main thread, and the one that runs the steps if that is another.
+using PythonThreads = std::array<PythonThread, 2>;
+
 /// All zeros is its valid empty state.
 struct Shared {
   /// Written by the wrapper. The process's own thread sleeps on it as a futex.
   alignas(64) std::atomic<Level> level;
   /// Since when GPU work is recorded: 0 if none has been missed, or kGpuOff.
   std::atomic<std::int64_t> gpu_since;
-  std::atomic<bool> exited;  ///< The process ran its exit handlers.
+  std::atomic<bool> exited;      ///< The process ran its exit handlers.
+  PythonThreads python_threads;  ///< A torn copy does no harm: no address in it is trusted.
   alignas(64) std::atomic<std::uint64_t> lost_events;
   alignas(64) std::atomic<std::uint64_t> claims;
   std::array<std::atomic<std::uint64_t>, kBlocks / kBlocksPerWord> claimed;  ///< A bit a block.

@@ -2,6 +2,7 @@
 #include "collector/stream/mpi_decoder.h"
 #include "collector/stream/nccl_decoder.h"
 #include "collector/stream/nvtx_decoder.h"
+#include "collector/stream/origin_decoder.h"
 #include "collector/stream/process_decoder.h"
 
 namespace dprof::collector {
@@ -13,6 +14,7 @@ std::vector<std::unique_ptr<Decoder>> make_decoders(pid_t pid) {
   decoders.push_back(std::make_unique<CudaDecoder>(pid));
   decoders.push_back(std::make_unique<NcclDecoder>());
   decoders.push_back(std::make_unique<MpiDecoder>());
+  decoders.push_back(std::make_unique<OriginDecoder>());
   return decoders;
 }
 

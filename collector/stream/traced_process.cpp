@@ -12,6 +12,7 @@
 
 #include "collector/stream/correlations.h"
 #include "collector/stream/nvtx_decoder.h"
+#include "collector/stream/origin_decoder.h"
 #include "collector/stream/process_decoder.h"
 #include "trace/errors.h"
 #include "trace/quality.h"
@@ -84,10 +85,13 @@ struct TracedProcess::State {
     std::int64_t damage = 0;
     correlations.mark(batch);
     auto& process = decoder<ProcessDecoder>(ring::Family::kProcess);
+    auto& origins = decoder<OriginDecoder>(ring::Family::kOrigin);
+    origins.mark(batch);
     reader.read([&](ThreadId thread, std::string_view name) { process.see(thread, name, batch); },
                 [&](const ring::Record& record) {
                   if (const std::size_t family = record.type >> 8; family < decoders.size()) {
                     decoders[family]->decode(record, batch);
+                    origins.observe(record);
                   } else {
                     ++damage;
                   }
@@ -96,6 +100,7 @@ struct TracedProcess::State {
       each->settle(cut, batch);
     }
     correlations.widen(batch);
+    origins.annotate(batch);
     if (const auto lost = static_cast<std::int64_t>(shared->lost_events.exchange(0)); lost > 0) {
       batch.add_quality(kLostEvents, lost);
     }
@@ -170,6 +175,10 @@ void TracedProcess::drain(Batch& batch) {
 void TracedProcess::finish(Batch& batch) {
   state_->read(LocalTime::max(), batch);
   state_->list_open({ring::now_ns()}, batch);
+}
+
+ring::PythonThreads TracedProcess::python_threads() const {
+  return state_->shared->python_threads;
 }
 
 std::vector<OpenNvtxRange> TracedProcess::open_nvtx_ranges() const {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "collector/ring/layout.h"
 #include "trace/batch.h"
 
 namespace dprof::collector {
@@ -54,6 +55,8 @@ class TracedProcess {
   void drain(Batch& batch);
   /// The last drain, after the process has ended or called exec: holds nothing back.
   void finish(Batch& batch);
+
+  ring::PythonThreads python_threads() const;
 
   /// As of the last drain.
   std::vector<OpenNvtxRange> open_nvtx_ranges() const;

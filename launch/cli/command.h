@@ -19,6 +19,9 @@ struct Option {
   bool repeatable = false;
   bool hidden = false;  ///< Accepted, but not shown in the help or offered for completion.
 
+  /// Lets the value be left out: the option then has this one, unless a choice follows it.
+  std::string value_when_alone{};
+
   std::string name() const;
 };
 

@@ -86,8 +86,31 @@ std::vector<std::string> operands_of(const Command& command, const std::string& 
   return operands;
 }
 
+/// Gives their values to the options that stand alone, up to the first operand.
+std::vector<std::string> with_implied_values(const Command& command,
+                                             std::vector<std::string> words) {
+  for (auto word = words.begin(); word != words.end() && word->starts_with('-') && *word != "--";
+       ++word) {
+    const auto option = std::ranges::find_if(command.options, [&](const Option& each) {
+      return std::ranges::count(spellings_of(each), *word) > 0;
+    });
+    if (option == command.options.end() || option->value_name.empty()) {
+      continue;
+    }
+    const bool is_last = word + 1 == words.end();
+    if (!option->value_when_alone.empty() &&
+        (is_last || std::ranges::count(option->choices, word[1]) == 0)) {
+      word = words.insert(word + 1, option->value_when_alone);
+    } else if (!is_last) {
+      ++word;
+    }
+  }
+  return words;
+}
+
 Arguments parse_arguments(const Command& command, const std::string& program,
-                          const std::vector<std::string>& words) {
+                          const std::vector<std::string>& given) {
+  const std::vector<std::string> words = with_implied_values(command, given);
   CLI::App app;
   declare_options(command, app);
   app.parse(std::vector<std::string>(words.rbegin(), words.rend()));

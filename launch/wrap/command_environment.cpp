@@ -1,5 +1,7 @@
 #include "launch/wrap/command_environment.h"
 
+#include <fmt/format.h>
+
 #include "collector/host/python_hook.h"
 #include "launch/wrap/installation.h"
 #include "launch/wrap/launcher.h"
@@ -31,8 +33,9 @@ Changes command_environment(const WrapOptions& options, const collector::Listene
   Changes changes(listener.environment().begin(), listener.environment().end());
   if (options.traces(ring::kPythonSource)) {
     const bool wants_frames = options.cpu.stacks || options.tracing.backtraces;
-    for (auto& [name, value] :
-         collector::python_environment(library_directory(), {.frames = wants_frames})) {
+    for (auto& [name, value] : collector::python_environment(
+             library_directory(),
+             {.stacks = options.python_samples_hz > 0, .frames = wants_frames})) {
       changes[name] = std::move(value);
     }
   }
@@ -42,6 +45,10 @@ Changes command_environment(const WrapOptions& options, const collector::Listene
   if (options.traces(ring::kOsSource)) {
     preload(changes, "libdprof_osrt.so");
     changes["DPROF_OSRT_THRESHOLD_NS"] = std::to_string(options.osrt_threshold_ns);
+  }
+  if (options.tracing.backtraces) {
+    changes[ring::kBacktraceVariable] =
+        fmt::to_string(fmt::join(options.backtrace_thresholds, ","));
   }
   if (changes.contains("LD_PRELOAD")) {
     // A program built with AddressSanitizer otherwise refuses to start after any preloaded library.

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 #include <sstream>
 
+#include "collector/host/system.h"
 #include "launch/cli/live_options.h"
 #include "launch/wrap/nsys_flags.h"
 #include "trace/errors.h"
@@ -78,24 +80,42 @@ void read_nccl_trace(const Arguments& arguments, ring::Settings& tracing) {
   }
 }
 
+/// "all", or kinds of calls, each with the least length in ns if it has one: "sync:5000,memory".
+void read_backtraces(const std::string& list, WrapOptions& options) {
+  const std::map<std::string, ring::CallClass> classes{{"kernel", ring::kKernelCall},
+                                                       {"memory", ring::kMemoryCall},
+                                                       {"sync", ring::kSyncCall},
+                                                       {"other", ring::kOtherCall}};
+  options.backtrace_thresholds.fill(std::numeric_limits<Nanos>::max());
+  for (const std::string& part : split(list + ",", ',')) {
+    const std::size_t colon = part.find(':');
+    const std::string kind = part.substr(0, colon);
+    const std::optional<std::uint64_t> least_ns =
+        colon == std::string::npos ? 0 : collector::parse_unsigned(part.substr(colon + 1));
+    if (!classes.contains(kind) && !is_among(kind, "all true none false")) {
+      throw UsageError(fmt::format(
+          "--cudabacktrace: '{}' is not one of all, kernel, memory, sync, other, none", part));
+    }
+    if (!least_ns || *least_ns > 3600 * kSecond) {
+      throw UsageError(
+          fmt::format("--cudabacktrace: '{}' needs a number of nanoseconds after the colon", part));
+    }
+    for (const auto& [name, index] : classes) {
+      if (kind == name || is_among(kind, "all true")) {
+        options.backtrace_thresholds[index] = static_cast<Nanos>(*least_ns);
+        options.tracing.backtraces = true;
+      }
+    }
+  }
+}
+
 void read_cuda_detail(const Arguments& arguments, WrapOptions& options) {
   const std::string graphs = arguments.text("cuda-graph-trace");
   options.tracing.whole_graphs = graphs.starts_with("graph");
   if (graphs.ends_with("host-and-device")) {
     options.caveats.emplace_back("CUDA graphs that the device launches are not traced");
   }
-
-  const std::string backtraces = arguments.text("cudabacktrace");
-  for (const std::string& part : split(backtraces + ",", ',')) {
-    if (!is_among(part.substr(0, part.find(':')), "all none kernel memory sync other true false")) {
-      throw UsageError(fmt::format(
-          "--cudabacktrace: '{}' is not one of all, kernel, memory, sync, other, none", part));
-    }
-  }
-  options.tracing.backtraces = !is_among(backtraces, "none false");
-  if (!is_among(backtraces, "none false all true")) {
-    options.caveats.emplace_back("--cudabacktrace records stacks whatever a call's kind or length");
-  }
+  read_backtraces(arguments.text("cudabacktrace"), options);
 }
 
 void read_host_sources(const Arguments& arguments, WrapOptions& options) {
@@ -107,6 +127,10 @@ void read_host_sources(const Arguments& arguments, WrapOptions& options) {
       arguments.has("cpuctxsw") ? arguments.text("cpuctxsw") != "none" : options.cpu.stacks;
   options.cpu.frequency_hz = static_cast<int>(arguments.integer(
       "sampling-frequency", collector::CpuOptions::kLowestHz, collector::CpuOptions::kHighestHz));
+  if (options.traces(ring::kPythonSource) && arguments.text("python-sampling") == "true") {
+    options.python_samples_hz =
+        static_cast<int>(arguments.integer("python-sampling-frequency", 1, 2000));
+  }
   options.osrt_threshold_ns = arguments.integer("osrt-threshold", 0, 3600 * kSecond);
   if (arguments.text("sample") == "system-wide" || arguments.text("cpuctxsw") == "system-wide") {
     options.caveats.emplace_back("system-wide is taken as process-tree: only the job is sampled");
@@ -210,17 +234,25 @@ std::vector<Option> source_flags() {
        {"node", "graph", "node:host-only", "graph:host-only", "node:host-and-device",
         "graph:host-and-device"},
        "node"},
-      {"--cudabacktrace", "CALLS", "Record the stack of CUDA calls: all or none", {}, "none"},
+      {"--cudabacktrace",
+       "CALLS",
+       "Record the stack of CUDA calls: all, none, or any of kernel, memory, sync and other. "
+       "sync:5000 takes those that last 5000 ns or more",
+       {},
+       "none"},
       {"--python",
        "BOOL",
-       "Record Python's garbage collection and PyTorch's phases",
+       "Record Python's stacks and garbage collection, and PyTorch's phases, modules and operators",
        {"true", "false"},
        "true"},
-      {"-s,--sample",
-       "SCOPE",
-       "Sample CPU stacks",
-       {"process-tree", "cpu", "system-wide", "none"},
-       "none"},
+      {"--python-sampling", "BOOL", "Sample each rank's Python stack", {"true", "false"}, "true"},
+      {"--python-sampling-frequency", "HZ", "Samples of the Python stack a second", {}, "200"},
+      {.flags = "-s,--sample",
+       .value_name = "SCOPE",
+       .help = "Sample native CPU stacks too; alone, it means process-tree",
+       .choices = {"process-tree", "cpu", "system-wide", "none"},
+       .default_value = "none",
+       .value_when_alone = "process-tree"},
       {"--sampling-frequency",
        "HZ",
        "Stack samples a second, for each running thread",

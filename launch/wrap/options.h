@@ -32,6 +32,8 @@ struct WrapOptions {
 
   CaptureOptions capture;
   ring::Settings tracing;
+  int python_samples_hz = 0;  ///< 0 if Python's stack is not sampled.
+  ring::BacktraceThresholds backtrace_thresholds{};
   Nanos osrt_threshold_ns = 0;
   collector::CounterOptions counters;
   collector::CpuOptions cpu;

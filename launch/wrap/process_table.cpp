@@ -93,7 +93,7 @@ void ProcessTable::collect(CaptureLevel level, LocalTime now) {
     if (ending) {
       process.finish(ending);
     } else {
-      process.drain();
+      process.drain(!had_work_ && process.pid() == command_);
     }
   }
 }

@@ -98,8 +98,21 @@ void RecordedProcess::note_opening() {
   }
 }
 
-void RecordedProcess::drain() {
+void RecordedProcess::sample_python(bool may_stand_in) {
+  const bool is_wanted = (is_rank() || may_stand_in) && rings_ && level_ != CaptureLevel::kOff;
+  const ring::PythonThreads threads = is_wanted ? rings_->python_threads() : ring::PythonThreads{};
+  if (!python_ && threads.front().state != 0 && options_.python_samples_hz > 0) {
+    python_.emplace(pid(), options_.python_samples_hz);
+  }
+  if (python_) {
+    python_->follow(threads);
+    python_->poll(rows_);
+  }
+}
+
+void RecordedProcess::drain(bool may_stand_in) {
   note_opening();
+  sample_python(may_stand_in);
   if (rings_) {
     const std::size_t known = rows_.ranges.size();
     rings_->drain(rows_);
@@ -123,6 +136,10 @@ void RecordedProcess::finish(std::optional<Ending> ending) {
   }
   if (cpu_) {
     cpu_->finish(rows_);
+  }
+  if (python_) {
+    python_->poll(rows_);
+    python_.reset();
   }
   is_finished_ = true;
   ending_ = ending;

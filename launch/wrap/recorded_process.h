@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "collector/host/cpu_sampler.h"
+#include "collector/host/python_sampler.h"
 #include "collector/stream/traced_process.h"
 #include "launch/wrap/capture/trigger.h"
 #include "launch/wrap/capture/window_filter.h"
@@ -30,7 +31,8 @@ class RecordedProcess {
   pid_t pid() const { return traits_.pid; }
 
   void set_level(CaptureLevel level, LocalTime now);
-  void drain();
+  /// `may_stand_in` is for the command, while it may yet have to stand in for a rank.
+  void drain(bool may_stand_in);
   /// Drains for the last time. `ending` is null if the process outlives the recording.
   void finish(std::optional<Ending> ending);
   /// How a process that is not the wrapper's child ended; null while it lives.
@@ -57,6 +59,7 @@ class RecordedProcess {
 
  private:
   void note_opening();
+  void sample_python(bool may_stand_in);
   void note_worker(int restarts);
   Variables variables() const;
 
@@ -70,6 +73,7 @@ class RecordedProcess {
   std::optional<Role> role_;
   std::unique_ptr<collector::TracedProcess> rings_;
   std::optional<collector::CpuSampler> cpu_;
+  std::optional<collector::PythonSampler> python_;
   CaptureLevel level_;
   std::optional<LocalTime> opening_since_;  ///< Of a window that the GPU has yet to follow.
   CaptureTrigger trigger_;

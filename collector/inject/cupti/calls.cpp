@@ -2,6 +2,7 @@
 
 #include <unwind.h>
 
+#include <cstdlib>
 #include <utility>
 
 #include "collector/inject/cupti/devices.h"
@@ -79,6 +80,7 @@ struct DriverFunction {
 
 constinit std::array<DriverFunction, kCallbacksInDomain> driver_functions;
 constinit bool with_backtraces = false;
+constinit ring::BacktraceThresholds backtrace_thresholds{};
 
 /// Where a call's entry left its time. Turning callbacks on during a call gives an exit alone.
 struct Entry {
@@ -107,6 +109,31 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* into) {
   auto& trace = *static_cast<Backtrace*>(into);
   trace.addresses[trace.size++] = _Unwind_GetIP(frame);
   return trace.size < trace.addresses.size() ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+ring::CallClass class_of(Role role) {
+  switch (role) {
+    case Role::kLaunch:
+    case Role::kGraphLaunch:
+      return ring::kKernelCall;
+    case Role::kPlain:
+    case Role::kBlocking:
+      return ring::kMemoryCall;
+    case Role::kStreamWaitEvent:
+    case Role::kEventSync:
+    case Role::kStreamSync:
+    case Role::kDeviceSync:
+      return ring::kSyncCall;
+    default:
+      return ring::kOtherCall;
+  }
+}
+
+void read_backtrace_thresholds() {
+  char* text = std::getenv(ring::kBacktraceVariable);
+  for (std::int64_t& threshold : backtrace_thresholds) {
+    threshold = text != nullptr ? std::strtoll(text + (*text == ',' ? 1 : 0), &text, 10) : 0;
+  }
 }
 
 [[gnu::noinline]] void emit_with_backtrace(const ring::CallRecord& record) {
@@ -216,7 +243,8 @@ void on_return(const CUpti_CallbackData& call, CUpti_CallbackId id, DriverFuncti
     return;
   }
   const ring::CallRecord record{entry.time, end, id, call.correlationId};
-  if (with_backtraces && function.role != Role::kEventRecord) {
+  if (with_backtraces && function.role != Role::kEventRecord &&
+      end - entry.time >= backtrace_thresholds[class_of(function.role)]) {
     emit_with_backtrace(record);
   } else {
     emit(record);
@@ -281,6 +309,7 @@ CUptiResult subscribe() {
     return result;
   }
   with_backtraces = settings().backtraces;
+  read_backtrace_thresholds();
   for (CUpti_CallbackId id = 1; id < driver_functions.size(); ++id) {
     classify_function(id);
     if (driver_functions[id].role >= Role::kProfiler) {

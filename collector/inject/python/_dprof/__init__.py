@@ -11,6 +11,8 @@ from .recorder import Recorder
 
 def start(features: list[str]) -> None:
     recorder = Recorder()
+    if "stacks" in features:
+        recorder.follow_main_thread()
     if "gc" in features:
         recorder.time_collections()
     if "pytorch" in features:

@@ -14,9 +14,14 @@ import threading
 from types import FunctionType
 from typing import Any, Callable
 
+from . import origins as origins_module, shapes
 from .imports import hide_from_compiler
 from .iterations import Iterations
+from .origins import Origins
 from .recorder import Recorder, now_ns
+from .schedule import Schedule
+
+BACKWARD_RUNNER = 0
 
 
 class ThreadState(threading.local):
@@ -39,12 +44,16 @@ def identify_update(optimizer: Any) -> set[int]:
 class Phases:
     """Records the outermost phase only, so that a model's layers cost one test each."""
 
-    def __init__(self, recorder: Recorder, in_worker: Callable[[], object]) -> None:
+    def __init__(self, recorder: Recorder, origins: Origins,
+                 in_worker: Callable[[], object]) -> None:
         self.recorder = recorder
+        self.origins = origins
         self.in_worker = in_worker
         self.reset()
 
     def reset(self) -> None:
+        self.origins.reset()
+        self.backward_passes = 0  # That are under way. Autograd runs them on threads of its own.
         self.thread = ThreadState()
         self.iterations = Iterations(self.recorder)
 
@@ -52,6 +61,23 @@ class Phases:
         start_ns: int = now_ns()
         self.iterations.begin_phase(start_ns, is_pass)
         return start_ns
+
+    def begin_forward(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        if arguments and not self.backward_passes and not self.in_worker():
+            self.recorder.follow_this_thread()
+            self.origins.enter_model(arguments[0], (arguments[1:], keywords))
+
+    def begin_backward(self) -> None:
+        if not self.backward_passes and not self.in_worker():
+            self.origins.schedule.note_backward()
+            self.origins.begin(BACKWARD_RUNNER)
+            self.recorder.phase(b"backward")
+        self.backward_passes += 1
+
+    def begin_step(self) -> None:
+        self.thread.step_start_ns = now_ns()
+        if not self.in_worker():
+            self.recorder.phase(b"optimizer")
 
     def end(self, name: bytes, start_ns: int, is_pass: bool) -> None:
         end_ns = now_ns()
@@ -69,6 +95,7 @@ class Phases:
         if not self.in_worker():
             end_ns = now_ns()
             self.record(b"optimizer", self.thread.step_start_ns, end_ns)
+            self.origins.schedule.note_optimizer()
             self.iterations.end_optimizer_step(identify_update(optimizer), end_ns)
 
 
@@ -79,45 +106,85 @@ def compiler_test(torch: Any) -> Callable[[], bool]:
     return test
 
 
-def methods_of(*classes: type) -> list[FunctionType]:
-    return [member for each in classes for member in vars(each).values()
+def functions_of(*owners: object) -> list[FunctionType]:
+    return [member for each in owners for member in vars(each).values()
             if isinstance(member, FunctionType)]
 
 
 def install(recorder: Recorder) -> None:
     torch = sys.modules["torch"]
     is_compiling = compiler_test(torch)
-    phases = Phases(recorder, torch.utils.data.get_worker_info)
+    phases = Phases(recorder, Origins(torch, recorder), torch.utils.data.get_worker_info)
 
-    def patch(owner: Any, attribute: str, name: bytes, is_pass: bool = True) -> None:
+    def patch(owner: Any, attribute: str, name: bytes) -> None:
         original = getattr(owner, attribute)
+        is_backward = name == b"backward"
 
         @functools.wraps(original)
         def timed(*arguments: Any, **keywords: Any) -> Any:
             if is_compiling() or phases.thread.in_phase:
                 return original(*arguments, **keywords)
-            start_ns = phases.begin(is_pass)
+            start_ns = phases.begin(is_backward)
+            if is_backward:
+                phases.begin_backward()
             try:
                 phases.thread.in_phase = True
                 return original(*arguments, **keywords)
             finally:
                 phases.thread.in_phase = False
-                phases.end(name, start_ns, is_pass)
+                phases.backward_passes -= is_backward and phases.backward_passes > 0
+                phases.end(name, start_ns, is_backward)
 
         hide_from_compiler(timed)
         setattr(owner, attribute, timed)
 
-    hide_from_compiler(identify_update, *methods_of(Phases, Iterations, Recorder))
+    hide_from_compiler(identify_update, *functions_of(
+        Phases, Iterations, Recorder, Origins, Schedule, origins_module, shapes))
     time_optimizers(torch.optim.Optimizer, phases, is_compiling)
-    patch(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", b"data_loader",
-          is_pass=False)
-    patch(torch.nn.Module, "__call__", b"forward")
+    patch(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", b"data_loader")
+    time_modules(torch.nn.Module, phases, is_compiling)
     # TorchScript knows `backward` itself by its identity, so the function below it is preferred.
     engine = "_engine_run_backward"
     patch(torch.autograd, engine if hasattr(torch.autograd, engine) else "backward", b"backward")
+    # Pipeline schedules such as Megatron-LM's call the engine itself, whose type is immutable.
+    base = type(torch.autograd.Variable._execution_engine)
+    timed_engine = type(base.__name__, (base,), {})
+    patch(timed_engine, "run_backward", b"backward")
+    torch.autograd.Variable._execution_engine = timed_engine()
     count_replays_as_passes(torch.cuda.CUDAGraph, phases, is_compiling)
+    follow_captures(torch.cuda.CUDAGraph, phases.origins)
     watch_process_group(recorder)
     os.register_at_fork(after_in_child=phases.reset)
+
+
+def time_modules(base: Any, phases: Phases, is_compiling: Callable[[], bool]) -> None:
+    """The outermost call of a module is the forward pass."""
+    call = base.__call__
+    origins = phases.origins
+
+    @functools.wraps(call)
+    def timed_call(*arguments: Any, **keywords: Any) -> Any:
+        if is_compiling() or (phases.thread.in_phase and not origins.is_on):
+            return call(*arguments, **keywords)
+        is_outermost = not phases.thread.in_phase
+        if is_outermost:
+            start_ns = phases.begin(is_pass=True)
+            phases.begin_forward(arguments, keywords)
+        has_scope = origins.is_on and bool(arguments)
+        try:
+            phases.thread.in_phase = True
+            if has_scope:
+                origins.enter_module(arguments[0])
+            return call(*arguments, **keywords)
+        finally:
+            phases.thread.in_phase = not is_outermost
+            if has_scope:
+                origins.leave_module(arguments[0])
+            if is_outermost:
+                phases.end(b"forward", start_ns, is_pass=True)
+
+    hide_from_compiler(timed_call)
+    base.__call__ = timed_call
 
 
 def time_optimizers(base: Any, phases: Phases, is_compiling: Callable[[], bool]) -> None:
@@ -135,7 +202,7 @@ def time_optimizers(base: Any, phases: Phases, is_compiling: Callable[[], bool])
         def timed_step(*arguments: Any, **keywords: Any) -> Any:
             if is_compiling() or phases.thread.in_step:
                 return hooked(*arguments, **keywords)
-            phases.thread.step_start_ns = now_ns()
+            phases.begin_step()
             try:
                 phases.thread.in_step = True
                 result = hooked(*arguments, **keywords)
@@ -158,10 +225,30 @@ def count_replays_as_passes(graph: Any, phases: Phases, is_compiling: Callable[[
     def replay_as_pass(*arguments: Any, **keywords: Any) -> Any:
         if not (is_compiling() or phases.thread.in_phase or phases.thread.in_step):
             phases.begin(is_pass=True)
+            phases.origins.begin(id(arguments[0]) if arguments else 0)
         return replay(*arguments, **keywords)
 
     hide_from_compiler(replay_as_pass)
     graph.replay = replay_as_pass
+
+
+def follow_captures(graph: Any, origins: Origins) -> None:
+    """A graph's kernels have modules and operators only while it is captured."""
+    begin, end = graph.capture_begin, graph.capture_end
+
+    @functools.wraps(begin)
+    def begin_and_count(*arguments: Any, **keywords: Any) -> Any:
+        result = begin(*arguments, **keywords)
+        origins.count_capture(1)
+        return result
+
+    @functools.wraps(end)
+    def count_and_end(*arguments: Any, **keywords: Any) -> Any:
+        origins.count_capture(-1)
+        return end(*arguments, **keywords)
+
+    hide_from_compiler(begin_and_count, count_and_end)
+    graph.capture_begin, graph.capture_end = begin_and_count, count_and_end
 
 
 def watch_process_group(recorder: Recorder) -> None:
