@@ -182,6 +182,7 @@ Json finding_json(const Finding& finding, AlignedTime origin) {
   return {{"kind", finding.kind},
           {"ranks", finding.ranks},
           {"cause", text_or_null(finding.cause)},
+          {"reason", text_or_null(finding.reason)},
           {"iterations", finding.iterations},
           {"gain_ns", finding.gain_ns},
           {"gain_pct", finding.gain_pct},

@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 
-#include "analysis/findings/rule.h"
+#include "analysis/findings/causes.h"
+#include "analysis/model/reason.h"
 
 namespace dprof::analysis::findings {
 namespace {
@@ -51,22 +50,14 @@ double total_idle_ns(const RunContext& context) {
   return idle_ns.empty() ? 0 : sum_of(idle_ns) / static_cast<double>(idle_ns.size());
 }
 
-bool loads_input(std::string range) {
-  std::ranges::transform(range, range.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
-  constexpr std::array<std::string_view, 5> kMarks{"loader", "load_batch", "get_batch",
-                                                   "next_batch", "load_data"};
-  return range == "data" || std::ranges::any_of(kMarks, [&](std::string_view mark) {
-           return range.find(mark) != std::string::npos;
-         });
-}
-
-std::string advice_for(const std::string& range) {
-  if (loads_input(range)) {
-    return "Load the next batch while the GPU runs: prefetch it in more loader workers.";
+std::string advice_on_starving(std::string_view why, const Place* place) {
+  if (why != reason::kCode && !why.empty()) {
+    return advice_on(why, place);
   }
-  return "Do that work while the GPU runs, or capture the step in a CUDA graph if it is mostly "
-         "launching. Recording with --sample process-tree shows which functions it is in.";
+  return fmt::format(
+      "Do that work while the GPU runs, or capture the step in a CUDA graph if it is mostly "
+      "launching.{}",
+      place != nullptr ? "" : " Recording with --sample shows which functions it is in.");
 }
 
 class GpuStarvedRule : public Rule {
@@ -83,6 +74,9 @@ class GpuStarvedRule : public Rule {
               static_cast<double>(part.interval.length()) * work[part.node] / node.work_ns;
           by_label[node.label] += ns;
           starved_ns += ns;
+          if (2 * work[part.node] > node.work_ns) {
+            sightings_.add(window, window.graph.rank_of(part.node), part.interval);
+          }
         }
       }
     }
@@ -114,12 +108,22 @@ class GpuStarvedRule : public Rule {
         finding.ranks.push_back(context.ranks[rank]);
       }
     }
-    const std::string& range = largest_in(by_range_).first;
-    finding.advice = advice_for(range);
+    const auto& [range, range_ns] = largest_in(by_range_);
+    const std::optional<Place> place = sightings_.busiest_place(context);
+    const Place* known = place ? &*place : nullptr;
+    // Each range and line has some share of the host's time, and only a large one is a cause.
+    const bool tells = !place || 2 * range_ns > starved_ns_;
+    finding.reason =
+        reason_for_host_time({.place = known, .range = tells ? std::string_view(range) : ""});
+    finding.advice = advice_on_starving(finding.reason, known);
     finding.message =
         fmt::format("The GPU waits for the host for {}{}; keeping it fed saves up to {}.",
                     context.each_step(starved_ns_),
                     range.empty() ? "" : ", most of all in " + quoted_name(range), saving(finding));
+    if (place) {
+      finding.where = place->where;
+      finding.message += fmt::format(" The line with most of that time is {}.", place->describe());
+    }
     finding.evidence = {
         fmt::format("a GPU idles for {}, of which this leaves out stragglers and launch overhead",
                     context.each_step(idle_ns))};
@@ -128,6 +132,7 @@ class GpuStarvedRule : public Rule {
 
  private:
   std::map<std::string, double> by_range_;
+  Sightings sightings_;
   double starved_ns_ = 0;
   double gain_ns_ = 0;
 };

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analysis/findings/rule.h"
+#include "analysis/findings/causes.h"
 #include "analysis/reduce/label_table.h"
 
 namespace dprof::analysis::findings {
@@ -49,7 +49,9 @@ class NeedlessSyncRule : public Rule {
         scenario.release(id);
         if (window.is_usual(sync) && sync.binding == Binding::kCause && sync.after != kNoNode) {
           blocking_[rank] += 1;
-          by_label[sync.label] += static_cast<double>(sync.end_ns - graph.nodes[sync.after].end_ns);
+          const AlignedInterval blocked{{graph.nodes[sync.after].end_ns}, {sync.end_ns}};
+          by_label[sync.label] += static_cast<double>(blocked.length());
+          sightings_.add(window, rank, blocked);
         }
       }
     }
@@ -80,6 +82,10 @@ class NeedlessSyncRule : public Rule {
         "The host stops for its GPU {}, longest in {}{}; launching ahead instead saves {}.",
         context.each_step(most, context.per_step(most) > 1 ? "times" : "time"), quoted_name(call),
         range.empty() ? "" : " within " + quoted_name(range), saving(finding));
+    if (const std::optional<Place> line = sightings_.busiest_place(context)) {
+      finding.where = line->where;
+      finding.message += fmt::format(" It stops longest at {}.", line->describe());
+    }
     finding.evidence = {
         fmt::format("a rank is blocked there for {}",
                     context.each_step(ns / static_cast<double>(finding.ranks.size())))};
@@ -89,6 +95,7 @@ class NeedlessSyncRule : public Rule {
  private:
   Series blocking_;  ///< How many times, for each rank.
   std::map<std::pair<std::string, std::string>, double> blocked_ns_;  ///< By call and range.
+  Sightings sightings_;
   double gain_ns_ = 0;
 };
 

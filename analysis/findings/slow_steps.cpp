@@ -5,7 +5,8 @@
 
 #include <algorithm>
 
-#include "analysis/findings/rule.h"
+#include "analysis/findings/causes.h"
+#include "analysis/model/reason.h"
 #include "trace/units.h"
 
 namespace dprof::analysis::findings {
@@ -19,11 +20,13 @@ struct PathProfile {
   std::map<PathKind, double> by_kind;
   std::map<std::pair<PathKind, std::string>, double> by_name;
   std::int64_t launches = 0;  ///< Of kernels, on the first rank.
+  RankIndex rank = 0;         ///< That which holds most of the path.
 };
 
 PathProfile profile_of(const RunContext& context, int run_period) {
   const auto [window, period] = context.delays.find(run_period);
   PathProfile profile{.launches = launches_in(kernel_profile(window.graph, 0, period))};
+  std::map<RankIndex, Nanos> by_rank{{0, 0}};
   for (const PathNode& part : window.paths[period]) {
     if (part.node == kNoNode || part.queued) {
       continue;
@@ -35,7 +38,9 @@ PathProfile profile_of(const RunContext& context, int run_period) {
                                  : window.graph.name_of(node);
     profile.by_kind[kind] += static_cast<double>(part.interval.length());
     profile.by_name[{kind, name}] += static_cast<double>(part.interval.length());
+    by_rank[window.graph.rank_of(part.node)] += part.interval.length();
   }
+  profile.rank = largest_in(by_rank).first;
   return profile;
 }
 
@@ -50,16 +55,67 @@ PathProfile difference(PathProfile slow, const PathProfile& steady) {
   return slow;
 }
 
+/// The range or kernel with most of the extra time of its kind, or "".
+std::string_view main_name(const PathProfile& extra, PathKind kind) {
+  for (const auto& [key, ns] : extra.by_name) {
+    if (key.first == kind && !key.second.empty() && 2 * ns > extra.by_kind.at(kind)) {
+      return key.second;
+    }
+  }
+  return "";
+}
+
 /// "host work in `evaluate`"
 std::string name_work(const PathProfile& extra, PathKind kind) {
   constexpr std::array<std::string_view, 4> kNames{"kernels", "transfers", "copies", "host work"};
-  std::string text(kNames.at(static_cast<std::size_t>(kind)));
-  for (const auto& [key, ns] : extra.by_name) {
-    if (key.first == kind && !key.second.empty() && 2 * ns > extra.by_kind.at(kind)) {
-      return text + (kind == PathKind::kHost ? " in " : ", most of all ") + quoted_name(key.second);
-    }
+  const std::string text(kNames.at(static_cast<std::size_t>(kind)));
+  const std::string_view name = main_name(extra, kind);
+  return name.empty()
+             ? text
+             : text + (kind == PathKind::kHost ? " in " : ", most of all ") + quoted_name(name);
+}
+
+/// What one rank does in one period.
+struct StepWork {
+  CodeProfile host;
+  GpuWorkload gpu;
+};
+
+StepWork work_in(const RunContext& context, RankIndex rank, int run_period) {
+  const auto [window, period] = context.delays.find(run_period);
+  return {code_profile(context, window, rank, host_stretches(window.graph, rank, {period})),
+          gpu_workload(context, window, rank, period)};
+}
+
+/// Gives the finding its reason, its line and the advice that follows from them.
+void find_cause(const RunContext& context, RankIndex rank, int period, double extra_ns,
+                std::string_view range, Finding& finding) {
+  constexpr std::string_view kOther = "in a steady step";
+  const StepWork steady = work_in(context, rank, context.bases.typical_period(context.periods));
+  const StepWork slow = work_in(context, rank, period);
+  const bool evaluates = slow.gpu.calls.evaluates_unlike(steady.gpu.calls);
+  const std::vector<Place> places =
+      find_delaying_places({slow.host, slow.host, steady.host, extra_ns});
+  // A host that only waits longer for its GPU or its peers does so at a line that is not to blame.
+  const bool has_place =
+      !places.empty() && (finding.cause == "host" || evaluates || !places.front().purpose.empty());
+  const Place* place = has_place ? &places.front() : nullptr;
+  finding.reason = reason_for_host_time({place, finding.cause == "host" ? range : "", evaluates});
+  if (place != nullptr) {
+    finding.where = place->where;
+    finding.message += " " + describe_time(*place, 1, kOther, finding.cause == "host");
+    add_other_places(places, 1, kOther, finding);
+  } else if (finding.cause == "gpu" && finding.reason.empty()) {
+    const WorkDifference difference = compare_workloads(slow.gpu, steady.gpu, kOther);
+    finding.reason = difference.reason;
+    finding.where = difference.where;
+    finding.message += difference.sentence.empty() ? "" : " " + difference.sentence;
+    return;
   }
-  return text;
+  const std::string advice = finding.reason == reason::kCode
+                                 ? "Do that work less often, or in the background."
+                                 : advice_on(finding.reason, place);
+  finding.advice = advice.empty() ? finding.advice : advice;
 }
 
 /// Whether the extra time of a period is one rank's, though that rank is no straggler.
@@ -114,6 +170,7 @@ void explain(const RunContext& context, int period, double extra_ns, Finding& fi
       : kind == PathKind::kTransfer
           ? "Look for other traffic on the network at those times, or for larger messages."
           : "Look for larger inputs in those steps, or for another user of the GPUs.";
+  find_cause(context, slow.rank, period, extra_ns, main_name(extra, kind), finding);
 }
 
 std::string name_steps(std::vector<int> slow, const Periods& all) {

@@ -31,12 +31,14 @@ class PhaseNames {
       : graph_(graph), stem_(stem_of(iteration_name)), by_label_(graph.labels.size(), kNoIndex) {}
 
   /// The range that lies directly within the iteration's, or failing that the outermost one.
+  /// The passes that an optimizer runs through its closure are phases of their own.
   std::uint32_t of(std::uint32_t label) {
     if (by_label_[label] == kNoIndex) {
       std::string_view name = kOther;
       for (auto at = label; at != 0 && stem_of(graph_.labels[at].name) != stem_;
            at = graph_.labels[at].parent) {
-        name = phase_name(graph_.labels[at].name);
+        const std::string_view outer = phase_name(graph_.labels[at].name);
+        name = outer == "optimizer" && (name == "forward" || name == "backward") ? name : outer;
       }
       const auto known = std::ranges::find(names, name);
       by_label_[label] = static_cast<std::uint32_t>(known - names.begin()) % kMostPhases;

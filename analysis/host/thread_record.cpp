@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "trace/frames.h"
 #include "trace/window_reader.h"
 
 namespace dprof::analysis {
@@ -50,12 +51,10 @@ bool is_io_call(std::string_view name) {
 
 std::vector<std::string_view> distinct_frames(std::string_view stack) {
   std::vector<std::string_view> frames;
-  while (!stack.empty()) {
-    const std::string_view frame = stack.substr(0, stack.find('\n'));
+  for (const std::string_view frame : frames_of(stack)) {
     if (std::ranges::find(frames, frame) == frames.end()) {
       frames.push_back(frame);
     }
-    stack.remove_prefix(std::min(frame.size() + 1, stack.size()));
   }
   return frames;
 }

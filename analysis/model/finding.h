@@ -44,6 +44,8 @@ struct Finding {
   std::vector<std::string> evidence;
   std::optional<AlignedInterval> example;  ///< Where a timeline shows it best.
   Where where;
+  std::string
+      reason;  ///< Why a rank or step is late: one of `reason.h`, or "" if nothing shows it.
 
   /// The share that a report leads with, and sorts by.
   double leading_pct() const { return step_gain_pct.value_or(gain_pct.value_or(0)); }

@@ -4,6 +4,7 @@
 
 #include "analysis/progress/mismatch.h"
 #include "analysis/progress/recorded_hang.h"
+#include "analysis/progress/stacks.h"
 #include "analysis/progress/stalls.h"
 #include "trace/median.h"
 
@@ -64,6 +65,7 @@ std::vector<Finding> ProgressWatch::finish(Windows& windows, const Options& opti
 
   std::vector<Finding> findings;
   if (std::optional<Finding> hang = find_hang(job, hang_timeout(options, median_iteration(job)))) {
+    add_stacks(windows.run(), *hang);
     findings.push_back(std::move(*hang));
   }
   for (auto& [communicator, mismatch] : mismatches_) {

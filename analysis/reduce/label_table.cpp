@@ -10,6 +10,8 @@ namespace dprof::analysis {
 namespace {
 
 const StringId kNcclDomain = string_id("NCCL");
+/// CUB and Thrust put a range around each of their algorithms.
+const StringId kCcclDomain = string_id("CCCL");
 
 template <class Map, class Make>
 std::uint32_t remembered(Map& known, typename Map::key_type key, Make make) {
@@ -75,7 +77,7 @@ std::uint32_t LabelTable::range(const Range& range, const StringTable& strings) 
     return known.emplace(named(kBackward));
   }
   if (is_operator || name.starts_with("nccl") || name.starts_with(kGlooPrefix) ||
-      name.starts_with("Thunk:") || range.domain == kNcclDomain ||
+      name.starts_with("Thunk:") || range.domain == kNcclDomain || range.domain == kCcclDomain ||
       name.find(", op_id = ") != std::string::npos) {
     return known.emplace(0);
   }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
+#include "analysis/stats/code_changes.h"
 #include "analysis/stats/gpu_summaries.h"
 
 namespace dprof::analysis::stats {
@@ -21,8 +23,8 @@ Figures longest_totals(const Result& result) {
   return longest == result.rows.end() ? Figures{} : longest->totals;
 }
 
-void add_kernels(const Run& run, const Analysis& analysis, const NumberSet& ranks,
-                 bool per_iteration, Side side, KernelChanges& changes) {
+CodeCosts add_kernels(const Run& run, const Analysis& analysis, const NumberSet& ranks,
+                      bool per_iteration, Side side, KernelChanges& changes) {
   Selection selection(run, ranks);
   std::size_t shares = analysis.result.rows.size();
   if (per_iteration) {
@@ -37,6 +39,12 @@ void add_kernels(const Run& run, const Analysis& analysis, const NumberSet& rank
     change.time_ns.*side = kernel.duration_ns.total / divisor;
     change.count.*side = kernel.duration_ns.count / divisor;
   }
+  std::set<Rank> chosen;
+  for (const Row& row : analysis.result.rows) {
+    chosen.insert(row.rank);
+  }
+  const auto rows = static_cast<double>(analysis.result.rows.size());
+  return {selection, divisor, chosen.empty() ? 1 : static_cast<double>(chosen.size()) / rows};
 }
 
 void add_collectives(const Result& result, bool per_iteration, Side side,
@@ -150,15 +158,16 @@ Comparison compare_runs(const Run& before, const Run& after, const Options& opti
       usual = analyse(run, narrowed);
     }
     const Analysis& analysis = usual ? *usual : whole;
-    add_kernels(run, analysis, options.ranks, per_iteration, side, kernels);
     add_collectives(analysis.result, per_iteration, side, collectives);
+    return add_kernels(run, analysis, options.ranks, per_iteration, side, kernels);
   };
-  add_work(before, first, first_steps, &Change::before);
-  add_work(after, second, second_steps, &Change::after);
+  const CodeCosts costs_before = add_work(before, first, first_steps, &Change::before);
+  const CodeCosts costs_after = add_work(after, second, second_steps, &Change::after);
 
   comparison.kernels = largest_first(kernels, [](const KernelChange& change, Side side) {
     return (change.time_ns.*side).value_or(0);
   });
+  compare_code(costs_before, costs_after, comparison);
   comparison.collectives =
       largest_first(collectives, [](const CollectiveChange& change, Side side) {
         return (change.transfer_ns.*side).value_or(0) * (change.count.*side).value_or(0);

@@ -23,10 +23,12 @@ struct Change {
   std::optional<double> pct() const;
 };
 
+/// Also of an operator, a module or a line.
 struct KernelChange {
   std::string name;
   Change time_ns;
   Change count;
+  std::string operator_name;  ///< Of a kernel: the one that it runs for longest.
 };
 
 /// Of the operations with one function and size, on whichever communicator.
@@ -56,6 +58,10 @@ struct Comparison {
   Change step_ns;                             ///< That of `steps`, or the longest span.
   std::vector<KernelChange> kernels;          ///< The largest change in time first.
   std::vector<CollectiveChange> collectives;  ///< Likewise.
+  // Likewise, and empty unless both runs have them. The name "" holds work with no known origin.
+  std::vector<KernelChange> operators;
+  std::vector<KernelChange> modules;
+  std::vector<KernelChange> lines;  ///< Only those that changed by more than chance.
 
   /// As a share of the first run's step. Null if the runs are compared whole.
   std::optional<double> noise_pct() const;

@@ -45,6 +45,12 @@ StatsTable cuda_gpu_kern_sum(const Selection& selection);
 StatsTable cuda_gpu_kern_sum_base(const Selection& selection);
 StatsTable cuda_gpu_kern_occupancy_sum(const Selection& selection);
 
+// origin_reports.cpp
+StatsTable operator_gpu_sum(const Selection& selection);
+StatsTable module_sum(const Selection& selection);
+StatsTable kernel_operator_sum(const Selection& selection);
+StatsTable line_sum(const Selection& selection);
+
 // memory_reports.cpp
 StatsTable cuda_gpu_mem_time_sum(const Selection& selection);
 StatsTable cuda_gpu_mem_size_sum(const Selection& selection);

@@ -54,6 +54,18 @@ bool Selection::includes(const Process& process, LocalTime time) const {
   return covers(stretches->second, analysis_->clocks[process.clock].to_aligned(time));
 }
 
+LocalStretches Selection::chosen_stretches(const Process& process) const {
+  LocalStretches stretches;
+  if (analysis_ == nullptr) {
+    extend(stretches, process.extent().value_or(LocalInterval{}));
+  } else if (const auto chosen = chosen_.find(process.rank); chosen != chosen_.end()) {
+    for (const AlignedInterval interval : chosen->second) {
+      extend(stretches, analysis_->clocks[process.clock].to_local(interval));
+    }
+  }
+  return stretches;
+}
+
 StringTable scan_events(const Process& process, TableSet tables,
                         const std::function<void(const Batch&)>& visit) {
   Batch batch;

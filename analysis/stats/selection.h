@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "analysis/model/options.h"
+#include "analysis/model/stretches.h"
 #include "trace/parallel.h"
 #include "trace/run.h"
 #include "trace/units.h"
@@ -35,6 +36,9 @@ class Selection {
   std::vector<const Process*> processes() const;
   /// Whether an event of `process` that starts at `time` is in a chosen iteration.
   bool includes(const Process& process, LocalTime time) const;
+
+  /// All such times, or else the process's whole life.
+  LocalStretches chosen_stretches(const Process& process) const;
 
   /// Calls `add(process, groups)` for each process, in parallel, and merges the groups by key.
   template <class Key, class Group, class Add>

@@ -21,6 +21,7 @@ class Windows {
   const Window& at(std::size_t number);
 
   std::size_t size() const { return plans_.size(); }
+  const Run& run() const { return run_; }
   std::size_t number_in_memory() const { return number_; }
 
   // For going on after the last one.

@@ -52,6 +52,8 @@ class Run:
     mpi_calls = _Table()
     network_transfers = _Table()
     stack_samples = _Table()
+    python_samples = _Table()
+    model_inputs = _Table()
     thread_states = _Table()
 
     def __init__(self, database: sqlite3.Connection) -> None:

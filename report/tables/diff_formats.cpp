@@ -10,6 +10,7 @@
 #include "report/text/table.h"
 #include "report/text/wrap.h"
 #include "trace/names.h"
+#include "trace/origin.h"
 
 namespace dprof::report {
 namespace {
@@ -25,6 +26,7 @@ using DiffJson = nlohmann::ordered_json;
 
 /// With the figures, these fill a screen. JSON has them all.
 constexpr std::size_t kChangesShown = 8;
+constexpr std::size_t kCodeChangesShown = 3;
 constexpr std::size_t kWidestKernelName = 50;
 constexpr std::array kClassesCompared{IterationClass::kSteady, IterationClass::kWarmup,
                                       IterationClass::kSlow, IterationClass::kPartial};
@@ -174,11 +176,27 @@ TextTable kernel_changes(const Comparison& comparison, const Style& style) {
   for (std::size_t i = 0; i < std::min(comparison.kernels.size(), kChangesShown); ++i) {
     const KernelChange& kernel = comparison.kernels[i];
     if (kernel.time_ns.before != kernel.time_ns.after) {
-      auto cells =
-          time_cells(ellipsised(printable(short_kernel_name(kernel.name)), kWidestKernelName),
-                     kernel.time_ns, style);
+      const std::string name = name_with_operator(
+          ellipsised(printable(short_kernel_name(kernel.name)), kWidestKernelName),
+          {.operator_name = ellipsised(printable(kernel.operator_name), kWidestKernelName)});
+      auto cells = time_cells(name, kernel.time_ns, style);
       cells.push_back(numbers_text(kernel.count));
       table.add_row(std::move(cells));
+    }
+  }
+  return table;
+}
+
+TextTable code_changes(const std::string& title, const std::vector<KernelChange>& changes,
+                       const Style& style) {
+  TextTable table = time_columns(title);
+  for (std::size_t i = 0; i < std::min(changes.size(), kCodeChangesShown); ++i) {
+    const KernelChange& each = changes[i];
+    if (each.time_ns.before != each.time_ns.after) {
+      table.add_row(time_cells(each.name.empty()
+                                   ? "(none recorded)"
+                                   : ellipsised(printable(each.name), 2 * kWidestKernelName),
+                               each.time_ns, style));
     }
   }
   return table;
@@ -223,6 +241,18 @@ DiffJson change_json(const Change& change) {
   return {{"a", number_json(change.before)},
           {"b", number_json(change.after)},
           {"change_pct", number_json(change.pct())}};
+}
+
+DiffJson name_json(const std::string& name) {
+  return name.empty() ? DiffJson() : DiffJson(name);
+}
+
+DiffJson code_json(const std::vector<KernelChange>& changes) {
+  DiffJson json = DiffJson::array();
+  for (const KernelChange& each : changes) {
+    json.push_back({{"name", name_json(each.name)}, {"time_ns", change_json(each.time_ns)}});
+  }
+  return json;
 }
 
 DiffJson run_json(const ComparedRun& run) {
@@ -272,8 +302,10 @@ void write_diff_text(const Comparison& comparison, const Style& style, std::ostr
       << run_line('A', comparison.before) << run_line('B', comparison.after)
       << slow_steps_lines(comparison, style);
   for (const TextTable& table :
-       {figure_changes(comparison, style), kernel_changes(comparison, style),
-        collective_changes(comparison, style)}) {
+       {figure_changes(comparison, style), code_changes("host, at line", comparison.lines, style),
+        code_changes("GPU, in module", comparison.modules, style),
+        code_changes("GPU, in operator", comparison.operators, style),
+        kernel_changes(comparison, style), collective_changes(comparison, style)}) {
     out << (table.empty() ? "" : "\n" + table.render(style, "  "));
   }
 }
@@ -291,7 +323,10 @@ void write_diff_json(const Comparison& comparison, std::ostream& out) {
                 {"problems", problems_json(comparison)},
                 {"figures", DiffJson::object()},
                 {"kernels", DiffJson::array()},
-                {"collectives", DiffJson::array()}};
+                {"collectives", DiffJson::array()},
+                {"modules", code_json(comparison.modules)},
+                {"operators", code_json(comparison.operators)},
+                {"lines", code_json(comparison.lines)}};
   for (const NamedFigure& figure : kNamedFigures) {
     json["figures"][figure.name] = change_json(change_in(comparison, figure.member));
   }
@@ -299,7 +334,8 @@ void write_diff_json(const Comparison& comparison, std::ostream& out) {
   for (const KernelChange& kernel : comparison.kernels) {
     json["kernels"].push_back({{"name", kernel.name},
                                {"time_ns", change_json(kernel.time_ns)},
-                               {"count", change_json(kernel.count)}});
+                               {"count", change_json(kernel.count)},
+                               {"operator", name_json(kernel.operator_name)}});
   }
   for (const CollectiveChange& each : comparison.collectives) {
     json["collectives"].push_back({{"function", to_string(each.function)},

@@ -3,6 +3,7 @@
 #include "report/tables/sql_table.h"
 #include "report/tables/sqlite_export.h"
 #include "trace/names.h"
+#include "trace/origin.h"
 
 namespace dprof::report {
 namespace {
@@ -10,6 +11,15 @@ namespace {
 /// Every table of events with a start and an end opens with these.
 constexpr std::string_view kEventColumns =
     "rank INTEGER, process INTEGER, start_ns INTEGER, end_ns INTEGER, ";
+
+/// The tables of GPU work end with these.
+constexpr std::string_view kOriginColumns =
+    ", module TEXT, operator TEXT, shapes TEXT, is_backward INTEGER, origin_is_inferred INTEGER";
+
+template <class Row>
+constexpr bool kHasOrigin = requires(Row row) {
+  row.origin;
+};
 
 /// Null for 0, which the model uses for "none" in these fields.
 std::optional<std::int64_t> if_set(std::uint64_t value) {
@@ -35,15 +45,29 @@ class EventTables {
   template <class Row, class Insert>
   void write(const std::string& name, const std::string& columns, Table table,
              std::vector<Row> Batch::*rows, Insert insert) {
-    SqlTable sql(database_, name, std::string(kEventColumns) + columns + ", iteration INTEGER");
+    SqlTable sql(database_, name,
+                 std::string(kEventColumns) + columns + ", iteration INTEGER" +
+                     std::string(kHasOrigin<Row> ? kOriginColumns : ""));
     for (const Process* process : selection_.processes()) {
       const clocksync::ClockFit& clock = clocks_[process->clock];
       analysis::stats::scan_events(*process, {table}, [&](const Batch& batch) {
         for (const Row& row : batch.*rows) {
           const auto add = [&](const auto&... values) {
             const AlignedTime start = clock.to_aligned(start_of(row));
-            sql.insert(process->rank, number_of(*process), start, clock.to_aligned(end_of(row)),
-                       values..., iterations_.at(process->rank, device_of(row), start));
+            const auto add_with = [&](const auto&... last) {
+              sql.insert(process->rank, number_of(*process), start, clock.to_aligned(end_of(row)),
+                         values..., iterations_.at(process->rank, device_of(row), start), last...);
+            };
+            if constexpr (kHasOrigin<Row>) {
+              const Origin origin = Origin::read(batch.strings[row.origin]);
+              const auto if_any = [&](bool flag) {
+                return row.origin == StringId{} ? std::nullopt : std::optional(flag);
+              };
+              add_with(origin.module, origin.operator_name, origin.shapes,
+                       if_any(origin.is_backward), if_any(origin.is_inferred));
+            } else {
+              add_with();
+            }
           };
           if (selection_.includes(*process, start_of(row))) {
             insert(add, row, batch.strings);
@@ -149,6 +173,16 @@ void write_host_events(EventTables& tables) {
                &Batch::stack_samples,
                [](const auto& add, const StackSample& row, const StringTable& strings) {
                  add(row.thread, strings[row.stack]);
+               });
+  tables.write("python_samples", "thread INTEGER, stack TEXT, state TEXT", Table::kPythonSamples,
+               &Batch::python_samples,
+               [](const auto& add, const PythonSample& row, const StringTable& strings) {
+                 add(row.thread, strings[row.stack], to_string(row.activity));
+               });
+  tables.write("model_inputs", "module TEXT, shapes TEXT, is_evaluating INTEGER",
+               Table::kModelInputs, &Batch::model_inputs,
+               [](const auto& add, const ModelInput& row, const StringTable& strings) {
+                 add(strings[row.module], strings[row.shapes], row.evaluating);
                });
   tables.write("thread_states", "thread INTEGER, state TEXT", Table::kThreadStates,
                &Batch::thread_states,

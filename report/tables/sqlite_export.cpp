@@ -119,13 +119,17 @@ analysis::Analysis analyse_and_export_collectives(const Run& run, analysis::Opti
 }
 
 void export_verdicts(const analysis::Result& result, sqlite::Database& database) {
-  SqlTable findings(database, "findings",
-                    "kind TEXT, ranks TEXT, cause TEXT, iterations TEXT, gain_ns INTEGER, "
-                    "message TEXT, advice TEXT, step_gain_ns INTEGER, step_gain_pct REAL");
+  SqlTable findings(
+      database, "findings",
+      "kind TEXT, ranks TEXT, cause TEXT, iterations TEXT, gain_ns INTEGER, "
+      "message TEXT, advice TEXT, step_gain_ns INTEGER, step_gain_pct REAL, "
+      "reason TEXT, file TEXT, line INTEGER, function TEXT, module TEXT, operator TEXT");
   for (const analysis::Finding& finding : result.findings) {
     findings.insert(finding.kind, format_ranks(finding.ranks, SIZE_MAX), finding.cause,
                     format_numbers(finding.iterations, SIZE_MAX), finding.gain_ns, finding.message,
-                    finding.advice, finding.step_gain_ns, finding.step_gain_pct);
+                    finding.advice, finding.step_gain_ns, finding.step_gain_pct, finding.reason,
+                    finding.where.file, finding.where.line, finding.where.function,
+                    finding.where.module, finding.where.operator_name);
   }
   SqlTable quality(database, "quality", "counter TEXT, count INTEGER");
   quality.insert(std::string_view("lost_events"), result.quality.lost_events);

@@ -1,0 +1,19 @@
+// The reasons for which a rank or a step can be late, as the JSON report spells them.
+#pragma once
+
+#include <string_view>
+
+namespace dprof::analysis::reason {
+
+constexpr std::string_view kMoreWork = "more_work";          ///< Larger shapes, or more launches.
+constexpr std::string_view kSlowerDevice = "slower_device";  ///< The same work takes longer.
+constexpr std::string_view kInput = "input";
+constexpr std::string_view kCheckpoint = "checkpoint";
+constexpr std::string_view kEvaluation = "evaluation";
+constexpr std::string_view kCompile = "compile";
+constexpr std::string_view kGarbageCollection = "gc";
+constexpr std::string_view kIo = "io";
+constexpr std::string_view kDescheduled = "descheduled";
+constexpr std::string_view kCode = "code";  ///< Some other code of the program.
+
+}  // namespace dprof::analysis::reason
