@@ -1,5 +1,10 @@
 // The likeliest offset: the middles of the quickest probes, joined by straight lines. Where no
 // probe was quick, the edges of the probes' convex hull stand in for them.
+//
+// A probe is quick if it is near its floor, which at first is the quickest round trip of the run.
+// On an idle host that can be one lucky probe with warm caches, which few others come near. A line
+// across half a second without them misses a change of 200 ppm by 25 µs. So where the probes that
+// were passed over contradict the fit, their own quickest becomes their floor.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -39,6 +44,10 @@ LocalTime middle_time(const OffsetSample& sample) {
 double slowness(const OffsetSample& sample) {
   return static_cast<double>(sample.high_ns - sample.low_ns) +
          kDriftWander * static_cast<double>(sample.end - sample.start);
+}
+
+Nanos middle_offset(const OffsetSample& sample) {
+  return sample.low_ns + (sample.high_ns - sample.low_ns) / 2;
 }
 
 double drift_between(const ClockFit::Knot& a, const ClockFit::Knot& b) {
@@ -218,6 +227,51 @@ void extend_past_probes(Knots& knots) {
   knots.push_back(beyond(last, first.at - last.at, kSecond));
 }
 
+bool is_quick(const OffsetSample& sample, double floor_ns) {
+  return slowness(sample) <= floor_ns + kQuickToleranceNs;
+}
+
+ClockFit fit_through_quick(std::span<const OffsetSample> samples,
+                           const std::vector<double>& floors_ns, double quickest_ns) {
+  Knots knots;
+  std::size_t slow_from = 0;
+  for (std::size_t place = 0; place < samples.size(); ++place) {
+    if (is_quick(samples[place], floors_ns[place])) {
+      add_hull_knots(knots, samples.subspan(slow_from, place - slow_from), quickest_ns);
+      add_knot(knots, {middle_time(samples[place]), middle_offset(samples[place])});
+      slow_from = place + 1;
+    }
+  }
+  add_hull_knots(knots, samples.subspan(slow_from), quickest_ns);
+  knots = simplify_knots(knots, kKnotToleranceNs);
+  extend_past_probes(knots);
+  return {Method::kProbes, std::move(knots), std::nullopt};
+}
+
+/// A probe's middle is off by at most half of what it took over its floor. For each row of slow
+/// probes, one of which is further than that from the fit, the floor rises to the row's quickest.
+/// A row that is much slower than the run's quickest was queueing, and keeps its floor.
+bool raise_contradicted_floors(std::span<const OffsetSample> samples, const ClockFit& fit,
+                               double quickest_ns, std::vector<double>& floors_ns) {
+  bool has_raised = false;
+  for (std::size_t first = 0, end = 0; first < samples.size(); first = end + 1) {
+    double least_ns = std::numeric_limits<double>::infinity();
+    bool contradicts = false;
+    for (end = first; end < samples.size() && !is_quick(samples[end], floors_ns[end]); ++end) {
+      const OffsetSample& sample = samples[end];
+      const Nanos miss_ns = std::abs(middle_offset(sample) - fit.offset_at(middle_time(sample)));
+      least_ns = std::min(least_ns, slowness(sample));
+      contradicts = contradicts || static_cast<double>(miss_ns - kKnotToleranceNs) >
+                                       (slowness(sample) - floors_ns[end]) / 2;
+    }
+    if (contradicts && least_ns <= quickest_ns + kUsualRoundTripNs) {
+      std::ranges::fill(std::span(floors_ns).subspan(first, end - first), least_ns);
+      has_raised = true;
+    }
+  }
+  return has_raised;
+}
+
 }  // namespace
 
 std::vector<ClockFit::Knot> simplify_knots(const Knots& knots, Nanos tolerance_ns) {
@@ -246,20 +300,13 @@ std::vector<ClockFit::Knot> simplify_knots(const Knots& knots, Nanos tolerance_n
 
 ClockFit estimate_offsets(const std::vector<OffsetSample>& samples) {
   const double quickest_ns = unqueued_round_trip(samples);
-  Knots knots;
-  auto slow_from = samples.begin();
-  for (auto sample = samples.begin(); sample != samples.end(); ++sample) {
-    if (slowness(*sample) <= quickest_ns + kQuickToleranceNs) {
-      add_hull_knots(knots, {slow_from, sample}, quickest_ns);
-      add_knot(knots,
-               {middle_time(*sample), sample->low_ns + (sample->high_ns - sample->low_ns) / 2});
-      slow_from = sample + 1;
+  std::vector<double> floors_ns(samples.size(), quickest_ns);
+  while (true) {
+    ClockFit fit = fit_through_quick(samples, floors_ns, quickest_ns);
+    if (!raise_contradicted_floors(samples, fit, quickest_ns, floors_ns)) {
+      return fit;
     }
   }
-  add_hull_knots(knots, {slow_from, samples.end()}, quickest_ns);
-  knots = simplify_knots(knots, kKnotToleranceNs);
-  extend_past_probes(knots);
-  return {Method::kProbes, std::move(knots), std::nullopt};
 }
 
 }  // namespace dprof::clocksync

@@ -16,7 +16,7 @@ SOURCE = Path(__file__).resolve().parents[2]
 # The target in microseconds. Without the kernel's stamps, only the bound is promised.
 SCENARIOS = {
     "offsets from 5 ms to 3 days": 5,
-    "drift from +100 to -100 ppm": 10,
+    "drift from +100 to -100 ppm": 5,
     "saturated link": 20,
     "queue at the switch, one way": 20,
     "UDP blocked": None,
@@ -83,7 +83,7 @@ def main() -> None:
         print("skipped: making the hosts' namespaces needs root")
         return
 
-    rounds, seconds = (1, 3) if arguments.quick else (5, 4)
+    rounds, seconds = (1, 3) if arguments.quick else (10, 4)
     results: dict[str, list[tuple[float, float]]] = {scenario: [] for scenario in SCENARIOS}
     for _ in range(rounds):
         for scenario in SCENARIOS:

@@ -36,6 +36,7 @@ struct SimulatedPath {
   double jitter_ns = 3000;
   Interval<Nanos> queueing{};  ///< While the way out adds 5 to 20 ms.
   Interval<Nanos> silent{};
+  Nanos cold_ns = 0;  ///< Added each way to all probes but one in 100, as on an idle host.
 };
 
 class ProbeFit : public testing::Test {
@@ -50,9 +51,10 @@ class ProbeFit : public testing::Test {
       for (Nanos sent = burst; sent < burst + 3 * kMillisecond; sent += kMillisecond) {
         const bool queues = path.queueing.start <= sent && sent < path.queueing.end;
         const Nanos queue = queues ? 5 * kMillisecond + random_() % (15 * kMillisecond) : 0;
-        const Nanos received = sent + path.out_ns + queue + std::llround(jitter(random_));
+        const Nanos cold = path.cold_ns > 0 && random_() % 100 != 0 ? path.cold_ns : 0;
+        const Nanos received = sent + path.out_ns + queue + cold + std::llround(jitter(random_));
         const Nanos replied = received + 30'000;
-        const Nanos returned = replied + path.back_ns + std::llround(jitter(random_));
+        const Nanos returned = replied + path.back_ns + cold + std::llround(jitter(random_));
         if (sent < path.silent.start || sent >= path.silent.end) {
           filter.add({{from.read(sent)},
                       {from.read(returned)},
@@ -110,6 +112,17 @@ TEST_F(ProbeFit, FollowsADriftThatReverses) {
   const SimulatedClock drifting{"drifting", -kSecond, 100, -100, 7 * kSecond};
   probe(drifting, base_, {});
   EXPECT_LE(worst_error(drifting, base_), 10 * kMicrosecond);
+}
+
+TEST_F(ProbeFit, FollowsADriftThatReversesWhereFewProbesAreQuick) {
+  length_ = 4 * kSecond;
+  for (int round = 0; round < 10; ++round) {
+    run_ = {};
+    const SimulatedClock drifting{"drifting", kDay, 100, -100,
+                                  2 * kSecond + round * 13 * kMillisecond};
+    probe(drifting, base_, {.out_ns = 1500, .back_ns = 1500, .jitter_ns = 700, .cold_ns = 2500});
+    EXPECT_LE(worst_error(drifting, base_), 5 * kMicrosecond) << "round " << round;
+  }
 }
 
 TEST_F(ProbeFit, FollowsADriftThatReversesAfterProbesHaveThinnedOut) {
