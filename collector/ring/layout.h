@@ -3,6 +3,9 @@
 // A thread's ring is the blocks that it has claimed, in order. It appends records to the newest,
 // and the wrapper returns each to the pool once it is sealed and read. The lowest free block is
 // claimed first, so a process touches only as much of the pool as its largest burst needed.
+//
+// Only the first threads keep a block between their records, or a thousand idle ones would hold the
+// whole pool. Each later one borrows the block on its shelf for one record, and puts it back.
 #pragma once
 
 #include <linux/futex.h>
@@ -18,7 +21,7 @@
 namespace dprof::ring {
 
 /// Raised whenever this folder's layouts change. A wrapper refuses any other.
-constexpr std::uint32_t kLayoutVersion = 3;
+constexpr std::uint32_t kLayoutVersion = 4;
 
 constexpr std::size_t kBlockBytes = std::size_t{64} << 10;
 /// 64 MiB: several seconds of a launch-bound job, should the wrapper be held up.
@@ -26,6 +29,8 @@ constexpr std::size_t kBlocks = 1024;
 constexpr std::size_t kBlocksPerWord = 64;
 /// The last blocks take facts only, so that a flood of events cannot cost a communicator.
 constexpr std::size_t kEventBlocks = kBlocks - kBlocksPerWord;
+constexpr std::uint32_t kMostKeepers = 256;
+constexpr std::size_t kShelves = 64;
 constexpr std::size_t kRecordAlignment = 8;
 constexpr std::size_t kMaxRecordBytes = std::size_t{16} << 10;
 constexpr std::size_t kThreadNameBytes = 16;
@@ -60,6 +65,14 @@ constexpr std::size_t record_span(std::size_t bytes) {
          (bytes + kRecordAlignment - 1) / kRecordAlignment * kRecordAlignment;
 }
 
+/// The records that follow in this block are another thread's. The reader does not pass it on.
+struct BorrowerRecord {
+  static constexpr std::uint16_t kType = 0xffff;
+
+  std::uint32_t thread = 0;
+  std::array<char, kThreadNameBytes> thread_name{};
+};
+
 struct Block {
   static constexpr std::size_t kHeaderBytes = 64;
   static constexpr std::size_t kDataBytes = kBlockBytes - kHeaderBytes;
@@ -69,6 +82,7 @@ struct Block {
   std::atomic<std::uint32_t> filled;  ///< Published bytes, with kSealed once no more will come.
   std::uint32_t thread;
   std::array<char, kThreadNameBytes> thread_name;
+  std::uint32_t last_thread;  ///< That wrote to it. Only writers look at this.
   alignas(kHeaderBytes) std::array<char, kDataBytes> data;
 };
 static_assert(sizeof(Block) == kBlockBytes);
@@ -98,6 +112,12 @@ struct Shared {
   alignas(64) std::atomic<std::uint64_t> lost_events;
   alignas(64) std::atomic<std::uint64_t> claims;
   std::array<std::atomic<std::uint64_t>, kBlocks / kBlocksPerWord> claimed;  ///< A bit a block.
+  std::atomic<std::uint32_t> keepers;  ///< Threads that keep a block.
+  struct alignas(64) Shelf {
+    std::atomic<std::uint32_t>
+        block;  ///< Its index plus 1; 0 while there is none or it is borrowed.
+  };
+  std::array<Shelf, kShelves> shelves;
   alignas(4096) std::array<Block, kBlocks> blocks;
 };
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free);

@@ -44,17 +44,17 @@ class Reader {
   explicit Reader(Shared& shared) : shared_(&shared) {}
 
   /// Visits every record that was published before the call, each thread's in order. `on_thread`
-  /// gets a thread's id and name at the start of each of its blocks.
+  /// gets a thread's id and name where its records begin in a block.
   template <class OnThread, class OnRecord>
   void read(OnThread on_thread, OnRecord on_record) {
-    for (const auto& [serial, index] : blocks_in_order()) {
+    for (const auto& [serial, index, filled] : blocks_in_order()) {
       Block& block = shared_->blocks[index];
-      const std::uint32_t filled = block.filled.load(std::memory_order_acquire);
       const std::size_t end = std::min<std::size_t>(filled & ~Block::kSealed, Block::kDataBytes);
       if (consumed_[index] == 0 && end > 0) {
+        threads_[index] = block.thread;
         on_thread(block.thread, text_of(block.thread_name));
       }
-      read_block(block, consumed_[index], end, on_record);
+      read_block(index, end, on_thread, on_record);
       consumed_[index] = end;
       if ((filled & Block::kSealed) != 0) {
         release(index);
@@ -66,26 +66,37 @@ class Reader {
   std::size_t take_damage() { return std::exchange(damage_, 0); }
 
  private:
-  std::vector<std::pair<std::uint64_t, std::size_t>> blocks_in_order() const {
+  struct Seen {
+    std::uint64_t serial = 0;
+    std::size_t index = 0;
+    std::uint32_t filled = 0;
+  };
+
+  std::vector<Seen> blocks_in_order() const {
     // A block claimed during the scan is left out: the scan may have missed its predecessor.
     const std::uint64_t newest = shared_->claims.load();
-    std::vector<std::pair<std::uint64_t, std::size_t>> blocks;
+    std::vector<Seen> blocks;
     for (std::size_t word = 0; word < shared_->claimed.size(); ++word) {
       for (std::uint64_t bits = shared_->claimed[word].load(); bits != 0; bits &= bits - 1) {
         const std::size_t index = word * kBlocksPerWord + std::countr_zero(bits);
         const std::uint64_t serial = shared_->blocks[index].serial.load(std::memory_order_acquire);
         if (serial != 0 && serial <= newest) {
-          blocks.emplace_back(serial, index);
+          blocks.push_back({serial, index});
         }
       }
     }
-    std::sort(blocks.begin(), blocks.end());
+    std::ranges::sort(blocks, {}, &Seen::serial);
+    // Newest first, so that a borrower's record is never seen without its earlier ones.
+    for (auto block = blocks.rbegin(); block != blocks.rend(); ++block) {
+      block->filled = shared_->blocks[block->index].filled.load(std::memory_order_acquire);
+    }
     return blocks;
   }
 
-  template <class OnRecord>
-  void read_block(const Block& block, std::size_t at, std::size_t end, OnRecord& on_record) {
-    while (at + sizeof(RecordHeader) <= end) {
+  template <class OnThread, class OnRecord>
+  void read_block(std::size_t index, std::size_t end, OnThread& on_thread, OnRecord& on_record) {
+    const Block& block = shared_->blocks[index];
+    for (std::size_t at = consumed_[index]; at + sizeof(RecordHeader) <= end;) {
       RecordHeader header{};
       std::memcpy(&header, &block.data[at], sizeof(header));
       if (at + record_span(header.bytes) > end) {
@@ -93,7 +104,14 @@ class Reader {
         return;
       }
       const char* bytes = block.data.data() + at + sizeof(header);
-      on_record(Record{header.type, block.thread, {bytes, header.bytes}});
+      const Record record{header.type, threads_[index], {bytes, header.bytes}};
+      if (header.type == BorrowerRecord::kType) {
+        const auto borrower = record.as<BorrowerRecord>();
+        threads_[index] = borrower.thread;
+        on_thread(borrower.thread, text_of(borrower.thread_name));
+      } else {
+        on_record(record);
+      }
       at += record_span(header.bytes);
     }
   }
@@ -107,6 +125,7 @@ class Reader {
 
   Shared* shared_;
   std::array<std::uint32_t, kBlocks> consumed_{};
+  std::array<std::uint32_t, kBlocks> threads_{};  ///< Whose records come next.
   std::size_t damage_ = 0;
 };
 

@@ -56,6 +56,12 @@ def test_ended_threads_give_their_blocks_back():
     assert (len(rows.ranges), rows.counters) == (1_500, {})
 
 
+def test_more_live_threads_than_blocks_lose_nothing():
+    rows = collect_one(*case("many_threads"))
+    assert rows.counters == {}
+    assert len({(row.thread, row.name) for row in rows.ranges}) == len(rows.ranges) == 3_000
+
+
 def test_forked_children_leave_their_parent_s_stream_alone():
     (parent, child), _ = collect(*case("forks"))
     busy = [name for name in names(parent) if name != "parent"]

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <fstream>
+#include <latch>
 #include <map>
 #include <string>
 #include <thread>
@@ -100,6 +101,22 @@ void short_threads() {
   }
 }
 
+/// As many again, which are all alive and inside a range at the same time.
+void many_threads() {
+  constexpr int kThreads = 1'500;
+  std::latch inside(kThreads);
+  std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
+  for (int i = 0; i < kThreads; ++i) {
+    threads.emplace_back([&] {
+      nvtxRangePushA("outer");
+      inside.arrive_and_wait();
+      work("inner");
+      nvtxRangePop();
+    });
+  }
+}
+
 void forks() {
   std::atomic<bool> done = false;
   std::thread busy([&] {
@@ -155,6 +172,7 @@ int main(int /*argc*/, char** argv) {
                                                    {"deep", deep},
                                                    {"timed_marks", timed_marks},
                                                    {"short_threads", short_threads},
+                                                   {"many_threads", many_threads},
                                                    {"forks", forks},
                                                    {"one_range", one_range}};
   cases.at(argv[1])();

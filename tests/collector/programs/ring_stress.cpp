@@ -69,6 +69,7 @@ void run_proxy(void* context) {
 
 int main() {
   memory.level = ring::Level::kFull;
+  memory.keepers = ring::kMostKeepers - 3;  // So half of the threads borrow.
   dprof::inject::detail::attached = &memory;
   void* context = nullptr;
   int mask = 0;
