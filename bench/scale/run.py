@@ -115,12 +115,20 @@ class Bench:
         earlier = [Report(self.baseline, large.job)] if self.baseline else []
         self.measure(large, *earlier, fewer_ranks, small)
         show(f"{large.job}", [large.job.events / 1e6 / s for s in large.seconds],
-             "million events/s", "at least", 5)
-        show(f"{large.job}", large.peak_mib, "MiB", "at most", 2048)
+             "million events/s", "at least", 10)
+        show(f"{large.job}", large.peak_mib, "MiB", "at most", 1024)
         for baseline in earlier:
             compare("the same against the baseline", large, baseline, 1)
         compare("ten times the ranks", large, fewer_ranks, 12)
         show(f"{small.job}, from the run directory to the report", small.seconds, "s", "at most", 3)
+
+    def most_ranks(self) -> None:
+        """Simulating this takes 7 GiB."""
+        report = self.report(16_384 // self.shrink // 2 * 2, 5, WIDE)
+        self.measure(report)
+        show(f"{report.job}, in {spread(report.cpu_seconds, 's of CPU')}", report.seconds, "s",
+             "at most", 120)
+        show(f"{report.job}", report.peak_mib, "MiB", "at most", 8192)
 
     def many_steps(self, ranks: int, steps: int, most_mib: int) -> None:
         text = self.report(ranks, steps // self.shrink, TINY)
@@ -158,6 +166,7 @@ def main() -> None:
         bench = Bench(arguments, Path(folder))
         bench.many_names()
         bench.many_ranks()
+        bench.most_ranks()
         bench.many_steps(2, 1_000_000, 300)
         bench.many_steps(64, 100_000, 1024)
 

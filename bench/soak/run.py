@@ -3,12 +3,18 @@
 
 Memory is anonymous resident memory; the rings are shared mappings of a fixed size. It counts as
 flat if the median of the last quarter is within 10% or 2 MB of that of the second quarter.
+
+A leak must not take the machine with it. So each process may allocate only its share of the cap,
+and the job is killed if all of them together, or the run on disk, outgrow theirs. A line is printed
+each minute, so that a machine that goes down anyway leaves a record of what dprof held.
 """
 
 import argparse
 import json
 import os
 import re
+import resource
+import signal
 import statistics
 import subprocess
 import sys
@@ -16,23 +22,52 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
 ROLES = {"train-mpi": "application", "dprof-wrap": "wrapper", "dprof-aggregato": "aggregator"}
 SAMPLE_SECONDS = 2
+RANKS = 4
+# Each rank has a wrapper and a witness. The rest are mpirun, the aggregator and the counters.
+MOST_PROCESSES = 3 * RANKS + 4
+MOST_TIMES_THE_LIMIT = 8
+MIB = 1 << 20
 
 
-def memory_by_role(marker: str) -> dict[str, float]:
-    """In MB, of the largest process in each role among those with `marker` in their environment."""
-    largest: dict[str, float] = defaultdict(float)
-    for process in Path("/proc").glob("[0-9]*"):
+@dataclass
+class Process:
+    pid: int
+    role: str | None
+    anonymous_mb: float
+    resident_mb: float
+    descriptors: int
+
+
+@dataclass
+class Course:
+    """Each role's memory over time, and the most that the job held."""
+
+    memory_mb: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    resident_mb: float = 0
+    run_bytes: int = 0
+
+
+def megabytes(key: str, text: str) -> float:
+    return int(re.findall(rf"{key}:\s*(\d+)", text)[0]) * 1024 / 1e6
+
+
+def processes_with(marker: str) -> list[Process]:
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, IndexError):
-            role = ROLES.get((process / "comm").read_text().strip())
-            if role and marker.encode() in (process / "environ").read_bytes():
-                kib = int(re.findall(r"RssAnon:\s*(\d+)", (process / "status").read_text())[0])
-                largest[role] = max(largest[role], kib * 1024 / 1e6)
-    return largest
+            if marker.encode() in (folder / "environ").read_bytes().split(b"\0"):
+                status = (folder / "status").read_text()
+                found.append(Process(
+                    int(folder.name), ROLES.get((folder / "comm").read_text().strip()),
+                    megabytes("RssAnon", status), megabytes("VmRSS", status),
+                    len(os.listdir(folder / "fd"))))
+    return found
 
 
 def size_of(run: Path) -> int:
@@ -44,30 +79,66 @@ def size_of(run: Path) -> int:
     return total
 
 
-def soak(build: Path, run: Path, minutes: float, limit: int) -> tuple[dict[str, list[float]], int]:
-    """Each role's memory over time, and the run's largest size."""
+def show_minute(minute: int, processes: list[Process], run_bytes: int) -> None:
+    machine = Path("/proc/meminfo").read_text()
+    print(f"minute {minute}: {len(processes)} processes with "
+          f"{sum(each.resident_mb for each in processes):.0f} MB and "
+          f"{sum(each.descriptors for each in processes)} descriptors, a run of "
+          f"{run_bytes / MIB:.2f} MiB; the machine has {megabytes('MemAvailable', machine):.0f} MB "
+          f"free and {megabytes('SUnreclaim', machine):.0f} MB in the kernel", flush=True)
+
+
+def watch(job: "subprocess.Popen[bytes]", run: Path, minutes: float, limit: int,
+          cap: int) -> Course:
+    course = Course()
+    start = time.monotonic()
+    shown = -1
+    while (elapsed := (time.monotonic() - start) / 60) < minutes:
+        time.sleep(SAMPLE_SECONDS)
+        assert job.poll() is None, "the job ended early"
+        processes = processes_with(f"SOAK_RUN={run}")
+        run_bytes = size_of(run)
+        course.run_bytes = max(course.run_bytes, run_bytes)
+        course.resident_mb = max(course.resident_mb, sum(each.resident_mb for each in processes))
+        assert course.resident_mb * 1e6 <= cap, "the job outgrew the memory cap"
+        assert run_bytes <= MOST_TIMES_THE_LIMIT * limit, "the run is far over its limit"
+        for role in ROLES.values():
+            own = [each.anonymous_mb for each in processes if each.role == role]
+            course.memory_mb[role] += [max(own)] if own else []
+        if int(elapsed) > shown:
+            shown = int(elapsed)
+            show_minute(shown, processes, run_bytes)
+    return course
+
+
+def soak(build: Path, run: Path, minutes: float, limit: int, cap: int) -> Course:
     from harness import environment, mpirun
 
-    memory: dict[str, list[float]] = defaultdict(list)
-    largest = 0
+    def limit_memory() -> None:
+        resource.setrlimit(resource.RLIMIT_DATA, (cap // MOST_PROCESSES, cap // MOST_PROCESSES))
+
     with subprocess.Popen(
-            [*mpirun(4), build / "bin" / "dprof-wrap", "-o", run, "--max-size", str(limit),
+            [*mpirun(RANKS), build / "bin" / "dprof-wrap", "-o", run, "--max-size", str(limit),
              build / "bin" / "train-mpi", "--steps", "999999999", "--bucket-kib", "4",
              "--layers", "8", "--load-ms", "100"],
-            env=environment(SOAK_RUN=run), stdin=subprocess.DEVNULL) as job:
+            env=environment(SOAK_RUN=run), stdin=subprocess.DEVNULL,
+            preexec_fn=limit_memory) as job:
         try:
-            end = time.monotonic() + 60 * minutes
-            while time.monotonic() < end:
-                time.sleep(SAMPLE_SECONDS)
-                assert job.poll() is None, "the job ended early"
-                largest = max(largest, size_of(run))
-                for role, megabytes in memory_by_role(f"SOAK_RUN={run}").items():
-                    memory[role].append(megabytes)
+            course = watch(job, run, minutes, limit, cap)
+        except AssertionError:
+            for process in processes_with(f"SOAK_RUN={run}"):
+                with suppress(ProcessLookupError):
+                    os.kill(process.pid, signal.SIGKILL)
+            raise
         finally:
             job.terminate()
-    while memory_by_role(f"SOAK_RUN={run}"):
+    while processes_with(f"SOAK_RUN={run}"):
         time.sleep(SAMPLE_SECONDS)
-    return memory, largest
+    return course
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "MISSED"
 
 
 def main() -> None:
@@ -75,30 +146,35 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=SOURCE / "build")
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--max-size-mib", type=int, default=8)
+    parser.add_argument("--memory-cap-mib", type=int, default=4096, help="for all processes")
     parser.add_argument("--quick", action="store_true", help="half a minute")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
     sys.path.insert(0, str(SOURCE / "tests" / "support"))
     minutes = 0.5 if arguments.quick else arguments.minutes
-    limit = arguments.max_size_mib << 20
+    limit = arguments.max_size_mib * MIB
 
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch) / "soak.dprof"
-        memory, largest = soak(build, run, minutes, limit)
+        course = soak(build, run, minutes, limit, arguments.memory_cap_mib * MIB)
         result = json.loads(subprocess.check_output(
             [build / "bin" / "dprof", "report", "--format", "json", run]))
-    quality = result["quality"]
-    print(f"{minutes:g} minutes, 4 ranks, {len(result['iterations'])} iterations, "
+    quality, iterations = result["quality"], result["iterations"]
+    print(f"{minutes:g} minutes, {RANKS} ranks, {len(iterations)} iterations, "
           f"{quality.get('evicted_events', 0)} events evicted, {quality['lost_events']} lost")
-    for role in ROLES.values():
-        quarter = len(memory[role]) // 4
-        early = statistics.median(memory[role][quarter:2 * quarter])
-        late = statistics.median(memory[role][-quarter:])
-        is_flat = late - early <= max(0.1 * early, 2)
-        print(f"{role}: {early:.1f} MB, then {late:.1f} MB (peak {max(memory[role]):.1f}); "
-              f"target flat: {'met' if is_flat else 'MISSED'}")
-    print(f"largest size of the run: {largest / 2**20:.2f} MiB; target at most "
-          f"{arguments.max_size_mib}: {'met' if largest <= limit else 'MISSED'}")
+    # The job is ended in the middle of its last step.
+    is_whole = all(each["name"] == f"step {index}" and len(each["ranks"]) == RANKS
+                   for index, each in enumerate(iterations[:-1]))
+    print(f"target every iteration, in order and with all ranks: {verdict(is_whole)}")
+    for role, memory in course.memory_mb.items():
+        quarter = len(memory) // 4
+        early = statistics.median(memory[quarter:2 * quarter])
+        late = statistics.median(memory[-quarter:])
+        print(f"{role}: {early:.1f} MB, then {late:.1f} MB (peak {max(memory):.1f}); "
+              f"target flat: {verdict(late - early <= max(0.1 * early, 2))}")
+    print(f"all processes together: at most {course.resident_mb:.0f} MB resident")
+    print(f"largest size of the run: {course.run_bytes / MIB:.2f} MiB; target at most "
+          f"{arguments.max_size_mib}: {verdict(course.run_bytes <= limit)}")
 
 
 if __name__ == "__main__":
