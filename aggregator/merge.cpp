@@ -6,6 +6,7 @@
 #include <set>
 
 #include "trace/errors.h"
+#include "trace/history_files.h"
 #include "trace/run_directory.h"
 
 namespace dprof::aggregator {
@@ -63,6 +64,16 @@ void check_merge_paths(const fs::path& run, const std::vector<fs::path>& parts) 
   }
 }
 
+/// Each history has files of its own, so those of several shards can lie side by side.
+void copy_history(const fs::path& part, const fs::path& run) {
+  for (const fs::path& file : list_history_files(part)) {
+    fs::create_directory(history_folder(run));
+    if (!fs::equivalent(part, run)) {
+      fs::copy_file(file, history_folder(run) / file.filename(), fs::copy_options::update_existing);
+    }
+  }
+}
+
 }  // namespace
 
 MergeResult merge_runs(const fs::path& run, const std::vector<fs::path>& parts) try {
@@ -92,7 +103,11 @@ MergeResult merge_runs(const fs::path& run, const std::vector<fs::path>& parts) 
     }
   };
   for (const fs::path& part : parts) {
+    copy_history(part, run);
     for (const fs::path& segment : list_segments(part)) {
+      if (is_history_file(segment)) {
+        continue;
+      }
       if (const std::uint64_t damaged = for_each_chunk(segment, copy); damaged != 0) {
         result.warnings.push_back(fmt::format("{}: skipped {} bytes that are damaged or cut off",
                                               segment.string(), damaged));

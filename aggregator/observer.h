@@ -21,13 +21,19 @@ struct JobState {
   std::uint64_t bytes_written = 0;  ///< By this aggregator, evicted or not.
   bool status_requested = false;    ///< Since the last update.
   bool is_shard = false;            ///< Other aggregators hold the job's other hosts.
-  bool is_last = false;             ///< No update follows.
+  bool is_first_shard = false;
+  /// What later shards have sent since the last update: see transport::Standstill.
+  std::vector<std::vector<std::string>> standstills;
+  bool has_ended = false;  ///< Every wrapper has delivered all that it will.
+  bool is_last = false;    ///< No update follows.
 };
 
 struct JobActions {
   std::vector<std::string> notices;  ///< Lines for the standard error of the job's first wrapper.
   std::optional<transport::CaptureCommand> capture;
-  std::optional<std::string> status;  ///< Answers status requests from now on.
+  std::optional<std::string> status;                 ///< Answers status requests from now on.
+  std::vector<std::vector<std::string>> standstill;  ///< For the first shard, a message each.
+  bool is_settled = false;  ///< It has seen the job's end, and so will remove nothing more.
 };
 
 class JobObserver {

@@ -10,7 +10,7 @@ ObserverThread::ObserverThread(std::unique_ptr<JobObserver> observer)
     : observer_(std::move(observer)), thread_(transport::start_quiet_thread([this] { run(); })) {}
 
 ObserverThread::~ObserverThread() {
-  offer({.is_last = true});
+  offer({.has_ended = true, .is_last = true});
   thread_.join();
 }
 
@@ -23,6 +23,8 @@ void ObserverThread::offer(JobState state) {
   if (pending_) {
     const auto& earlier = pending_->closed_segments;
     state.closed_segments.insert(state.closed_segments.begin(), earlier.begin(), earlier.end());
+    state.standstills.insert(state.standstills.begin(), pending_->standstills.begin(),
+                             pending_->standstills.end());
     state.status_requested = state.status_requested || pending_->status_requested;
   }
   pending_ = std::move(state);
@@ -55,6 +57,7 @@ void ObserverThread::run() {
                                   error.what());
       }
     }
+    actions.is_settled = state.has_ended;
     lock.lock();
     actions_.push_back(std::move(actions));
     is_done_ = state.is_last;

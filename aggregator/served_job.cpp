@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "trace/errors.h"
 #include "transport/this_host.h"
 
 namespace dprof::aggregator {
@@ -39,8 +40,26 @@ void ServedJob::publish(const std::filesystem::path& folder,
   rendezvous_.emplace_back(folder, job_.id, rendezvous);
 }
 
-void ServedJob::probe(const transport::Address& address, const transport::Key& key) {
+void ServedJob::follow_first_shard(const transport::Network& network,
+                                   const transport::Address& address, const transport::Key& key) {
   own_.probe(address, key);
+  connect_to_first_shard_ = [&network, address, key] {
+    return transport::Connection(network, address, key);
+  };
+}
+
+void ServedJob::receive(transport::Standstill standstill) {
+  standstills_.push_back(std::move(standstill.chunks));
+}
+
+/// Each has a new connection, so that nothing piles up for a first shard that is away.
+void ServedJob::tell_first_shard(std::vector<std::vector<std::string>> standstill) try {
+  transport::Connection& connection = first_shard_.emplace(connect_to_first_shard_());
+  for (std::vector<std::string>& chunks : standstill) {
+    connection.send(transport::Standstill{job_.id, std::move(chunks)});
+  }
+} catch (const InputError&) {
+  first_shard_.reset();  // No descriptor is free. The next look tries again.
 }
 
 void ServedJob::admit(const transport::Hello& hello, const transport::PeerId& peer, Nanos now) {
@@ -50,7 +69,7 @@ void ServedJob::admit(const transport::Hello& hello, const transport::PeerId& pe
   }
   receipts_.erase(hello.wrapper);
   send(roster_.enrol(hello, peer, now), transport::Welcome{directory_.string()}, now);
-  state_.job_ended = false;
+  state_.job_ended = has_ended_ = false;
   roster_.offer_as_prober(hello.wrapper);
   pulse(hello.wrapper, now);
 }
@@ -182,7 +201,12 @@ void ServedJob::pulse(std::int32_t place, Nanos now) {
 }
 
 void ServedJob::pulse_all(Nanos now) {
-  state_.job_ended = roster_.has_ended(now);
+  const bool had_ended = std::exchange(has_ended_, roster_.has_ended(now));
+  if (has_ended_ && !had_ended) {
+    report_to_observer(false, now);
+    may_evict_ = observer_ && has_closed_segment_;
+  }
+  state_.job_ended = has_ended_ && !may_evict_;
   if (roster_.is_complete(now)) {
     rendezvous_.clear();  // Before the wrappers hear, so that it is gone when they have exited.
   }
@@ -196,7 +220,7 @@ std::vector<std::string> ServedJob::tick(Nanos now) {
   const bool is_due = now >= next_pulse_;
   send_receipts(is_due ? 0 : kQuietForReceipt, now);
   // Only a send shows that a connection has closed, so an ended job is asked more often.
-  if (is_due || state_.job_ended) {
+  if (is_due || has_ended_) {
     pulse_all(now);
   }
   if (is_due) {
@@ -211,6 +235,12 @@ std::vector<std::string> ServedJob::tick(Nanos now) {
     if (actions.capture) {
       capture(*actions.capture, now);
     }
+    if (actions.is_settled && std::exchange(may_evict_, false)) {
+      pulse_all(now);
+    }
+    if (!actions.standstill.empty() && connect_to_first_shard_) {
+      tell_first_shard(std::move(actions.standstill));
+    }
     if (actions.status) {
       status_ = std::move(*actions.status);
     }
@@ -224,7 +254,11 @@ void ServedJob::report_to_observer(bool is_last, Nanos now) {
                  .bytes_written = store_.writer().bytes_written(),
                  .status_requested = std::exchange(status_requested_, false),
                  .is_shard = is_shard_,
+                 .is_first_shard = is_shard_ && !connect_to_first_shard_,
+                 .standstills = std::exchange(standstills_, {}),
+                 .has_ended = has_ended_ || is_last,
                  .is_last = is_last};
+  has_closed_segment_ = has_closed_segment_ || !state.closed_segments.empty();
   if (observer_) {
     observer_->offer(std::move(state));
   }

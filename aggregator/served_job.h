@@ -27,8 +27,11 @@ class ServedJob {
 
   /// Until the job ends. Throws InputError.
   void publish(const std::filesystem::path& folder, const transport::Rendezvous& rendezvous);
-  /// Ties this aggregator's clock to that of another which holds part of the job.
-  void probe(const transport::Address& address, const transport::Key& key);
+  /// For a later shard: ties its clock to that of the first, and tells that one of a standstill.
+  void follow_first_shard(const transport::Network& network, const transport::Address& address,
+                          const transport::Key& key);
+  /// For the first shard.
+  void receive(transport::Standstill standstill);
 
   void admit(const transport::Hello& hello, const transport::PeerId& peer, Nanos now);
   /// Handles a message from the wrapper at `place`.
@@ -57,6 +60,7 @@ class ServedJob {
   bool is_removed(Nanos now);
   void send_receipt(std::int32_t place, Nanos now);
   void send_receipts(Nanos quiet_for, Nanos now);
+  void tell_first_shard(std::vector<std::vector<std::string>> standstill);
   void store_own(const std::vector<std::string>& chunks);
   void capture(transport::CaptureCommand command, Nanos now);
   void send(Enrolment& enrolment, const transport::Message& message, Nanos now);
@@ -74,6 +78,11 @@ class ServedJob {
   std::list<transport::RendezvousFile> rendezvous_;
   std::unique_ptr<ObserverThread> observer_;
 
+  std::function<transport::Connection()>
+      connect_to_first_shard_;  ///< Null unless it is a later one.
+  std::optional<transport::Connection> first_shard_;
+  std::vector<std::vector<std::string>> standstills_;
+
   transport::Pulse state_;
   Nanos next_pulse_ = 0;
   std::map<std::int32_t, OwedReceipt> receipts_;
@@ -81,6 +90,11 @@ class ServedJob {
   std::vector<std::string> notices_;
   std::string status_;
   bool status_requested_ = false;
+  bool has_ended_ = false;
+  /// The observer may still evict. The wrappers then hear of the end only once it has settled, so
+  /// that the closing report is of the run as it will stay.
+  bool may_evict_ = false;
+  bool has_closed_segment_ = false;
   bool told_of_full_disk_ = false;
   bool told_of_removal_ = false;
 };

@@ -171,11 +171,22 @@ class Server::State {
         sessions_[peer] = {&job, hello->wrapper};
         job.admit(*hello, peer, uptime_);
         forget_closed_peers(job);
+      } else if (const auto* standstill = std::get_if<transport::Standstill>(&message)) {
+        pass_on(*standstill);
       } else {
         listener_.send(peer, Refusal{"it has no session"});
       }
     } catch (const std::runtime_error& error) {
       listener_.send(peer, Refusal{error.what()});
+    }
+  }
+
+  void pass_on(const transport::Standstill& standstill) {
+    const auto job = std::find_if(jobs_.rbegin(), jobs_.rend(), [&](const ServedJob& each) {
+      return each.job().id == standstill.job_id;
+    });
+    if (job != jobs_.rend()) {
+      job->receive(standstill);
     }
   }
 
@@ -208,7 +219,8 @@ class Server::State {
 
   ServedJob& with_clock_tied(ServedJob& job, const Hello& hello) const {
     if (!hello.first_shard.empty() && !options_.output.empty()) {
-      job.probe(transport::parse_address(hello.first_shard, "--aggregator"), options_.key);
+      job.follow_first_shard(network_, transport::parse_address(hello.first_shard, "--aggregator"),
+                             options_.key);
     }
     return job;
   }

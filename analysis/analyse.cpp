@@ -13,6 +13,9 @@
 #include "analysis/blame/blame_log.h"
 #include "analysis/fabric/fabric.h"
 #include "analysis/findings/rule.h"
+#include "analysis/history/changes.h"
+#include "analysis/history/part_log.h"
+#include "analysis/history/past.h"
 #include "analysis/match/microbatches.h"
 #include "analysis/progress/dumped_progress.h"
 #include "analysis/progress/watch.h"
@@ -37,6 +40,16 @@ std::vector<float> bubbles_of(const Window& window) {
     bubbles[period] = static_cast<float>(pipeline_bubble(window.figures.iterations[period]));
   }
   return bubbles;
+}
+
+Judged judged_in(const Bases& bases) {
+  const auto steps_in = [&](Basis basis) {
+    return bases.usual() == Basis::kSteady
+               ? ClassTotal{std::ssize(bases.periods(basis)), std::llround(bases.length_ns(basis))}
+               : ClassTotal{};
+  };
+  return {std::llround(bases.length_ns(Basis::kWhole)), steps_in(Basis::kSettled),
+          steps_in(Basis::kSteady)};
 }
 
 /// What only the graph can tell: blame, findings and the answers to --what-if.
@@ -89,6 +102,7 @@ class Diagnosis {
   void finish(const IterationClasses& classes, Result& result) {
     const Blame blame = blame_.finish(classes);
     const Bases& bases = blame.bases;
+    result.judged = judged_in(bases);
     // Rules leave out what stragglers cause and what is not steady, and had only each window's own
     // word for which those are.
     if (blame_.windows_disagree_with(blame)) {
@@ -137,15 +151,21 @@ class Diagnosis {
   /// An `iteration` of -1 picks one of median length.
   std::optional<IterationGraph> graph_of(int iteration, const Blame& blame) {
     const Periods& run = blame.own_time;
-    if (const std::ptrdiff_t last = run.are_iterations ? std::ssize(run.periods) - 1 : 0;
+    if (const std::ptrdiff_t last =
+            run.are_iterations ? run.first_iteration + std::ssize(run.periods) - 1 : 0;
         iteration > last) {
       throw UsageError(fmt::format("there is no iteration {}; the last is {}", iteration, last));
+    }
+    if (iteration >= 0 && iteration < run.first_iteration) {
+      throw UsageError(
+          fmt::format("the events of iteration {} were evicted; those from {} on are left",
+                      iteration, run.first_iteration));
     }
     if (exported_ || run.detailed.empty()) {
       return exported_;
     }
-    const auto [window, period] =
-        delays_.find(iteration < 0 ? blame.bases.typical_period(run) : iteration);
+    const auto [window, period] = delays_.find(iteration < 0 ? blame.bases.typical_period(run)
+                                                             : iteration - run.first_iteration);
     return window.spelled_out(period);
   }
 
@@ -177,10 +197,37 @@ void release_freed_memory(const Windows& windows) {
   }
 }
 
-/// Null if a window shows a GPU that the survey missed, which a thorough one cannot.
-std::optional<Analysis> try_analysis(const std::shared_ptr<RankReader>& reader, const Run& run,
-                                     const Options& options, bool is_thorough) {
-  const auto windows = std::make_shared<Windows>(run, options, *reader, is_thorough);
+/// Where an analysis gets its iterations from. A result that keeps only a sample holds on to these.
+struct Sources {
+  std::shared_ptr<Past> past;
+  std::shared_ptr<RankReader> reader;
+  std::shared_ptr<Windows> windows;
+
+  void revisit(const Selection& selection, const IterationClasses& classes,
+               const IterationVisitor& visit) const {
+    const auto visit_classed = [&](Iteration iteration) {
+      iteration.iteration_class = classes.of(iteration);
+      visit(iteration);
+    };
+    release_freed_memory(*windows);
+    past->for_each_iteration(
+        [&](const Iteration& each, Nanos /*bubble_ns*/) {
+          selection.visit({&each, 1}, visit_classed);
+        },
+        nullptr);
+    for (std::size_t number = 0; number < windows->size(); ++number) {
+      selection.visit(windows->at(number).figures.iterations, visit_classed);
+    }
+  }
+};
+
+/// Null if a window shows a GPU that the survey missed, which a thorough one cannot. `log` is null
+/// unless this is one part of a running job.
+std::optional<Analysis> try_analysis(const Sources& sources, const Options& options,
+                                     bool is_thorough, PartLog* log) {
+  Past& past = *sources.past;
+  const Run& run = past.run();
+  const std::shared_ptr<Windows>& windows = sources.windows;
   const Window* window = windows->next();
   Analysis analysis{{.name = run.name}, window->job.clocks};
   Result& result = analysis.result;
@@ -202,6 +249,19 @@ std::optional<Analysis> try_analysis(const std::shared_ptr<RankReader>& reader, 
   if (options.diagnose) {
     diagnosis.emplace(run, options, *windows);
   }
+  ChangeLog changes;
+  const auto add_iteration = [&](const Iteration& whole, Nanos bubble_ns) {
+    lengths.add(whole);
+    changes.add(whole);
+    selection.visit({&whole, 1}, [&](const Iteration& each) { iterations.add(each, bubble_ns); });
+  };
+  const auto visit_collectives = [&](const Job& job) {
+    if (options.on_collective) {
+      for_each_collective(job, visited, options.on_collective);
+    }
+  };
+  past.take_rows_of(window->job);
+  past.for_each_iteration(add_iteration, visit_collectives);
   for (; window != nullptr; window = windows->next()) {
     const Job& job = window->job;
     if (!is_thorough && std::ranges::any_of(job.ranks, &RankSummary::contradicts_survey)) {
@@ -213,19 +273,17 @@ std::optional<Analysis> try_analysis(const std::shared_ptr<RankReader>& reader, 
     overview.add(job);
     totals.add(job, window->figures.rows);
     for (const Iteration& each : window->figures.iterations) {
-      lengths.add(each);
+      add_iteration(each, window->roles.are_stages ? pipeline_bubble(each) : 0);
     }
-    selection.visit(window->figures.iterations, [&](const Iteration& each) {
-      const Iteration& whole = window->figures.iterations[job.period_of(each.index)];
-      iterations.add(each, window->roles.are_stages ? pipeline_bubble(whole) : 0);
-      serving.add(job, each);
-    });
+    selection.visit(window->figures.iterations,
+                    [&](const Iteration& each) { serving.add(job, each); });
     operations.add(job, window->awaited, selection);
     layout.add(job, window->roles);
     progress.add(job);
     coverage.add(job);
-    if (options.on_collective) {
-      for_each_collective(job, visited, options.on_collective);
+    visit_collectives(job);
+    if (log != nullptr) {
+      log->add(*window);
     }
     if (diagnosis) {
       diagnosis->add(*window, lengths.recent_classes(window->figures.iterations.size()),
@@ -234,13 +292,14 @@ std::optional<Analysis> try_analysis(const std::shared_ptr<RankReader>& reader, 
   }
 
   const Job& last = windows->at(windows->size() - 1).job;
-  selection.check_iterations(last.first_iteration + last.iteration_count);
+  const int iteration_count = last.first_iteration + last.iteration_count;
+  selection.check_iterations(iteration_count);
   overview.finish(run, last, result);
   result.rows = totals.rows();
   const IterationClasses classes = std::exchange(lengths, {}).classes();
   iterations.finish(classes, result);
   operations.finish(result);
-  layout.finish(reader->waiting_kernels(), result);
+  layout.finish(sources.reader->waiting_kernels(), result);
   result.serving = serving.finish();
   release_freed_memory(*windows);
   result.findings = progress.finish(*windows, options);
@@ -249,6 +308,12 @@ std::optional<Analysis> try_analysis(const std::shared_ptr<RankReader>& reader, 
   }
   add_blind_spots(run, coverage, result);
   diagnose_dumps(run, options, result);
+  if (log != nullptr) {
+    log->finish(*windows);
+    return analysis;
+  }
+  past.finish(*windows, iteration_count, result);
+  changes.finish(classes, options.diagnose, result);
   if (diagnosis) {
     // Only now, since blind spots withhold some of dprof's own findings but none of the user's.
     std::ranges::copy(diagnosis->user_findings(), std::back_inserter(result.findings));
@@ -256,34 +321,69 @@ std::optional<Analysis> try_analysis(const std::shared_ptr<RankReader>& reader, 
   selection.narrow(result);
   sort_findings(result.findings);
   if (iterations.is_sample()) {
-    result.revisit_iterations = [reader, windows, selection,
-                                 classes](const IterationVisitor& visit) {
-      release_freed_memory(*windows);
-      for (std::size_t number = 0; number < windows->size(); ++number) {
-        selection.visit(windows->at(number).figures.iterations, [&](Iteration iteration) {
-          iteration.iteration_class = classes.of(iteration);
-          visit(iteration);
-        });
-      }
-    };
+    result.revisit_iterations = std::bind_front(&Sources::revisit, sources, selection, classes);
   }
   return analysis;
 }
 
-}  // namespace
-
-Analysis analyse_with(const std::shared_ptr<RankReader>& reader, const Run& run,
-                      const Options& options) {
+/// `reader` may be null, and is used only if the whole run is read.
+Analysis analyse_after(const std::shared_ptr<Past>& past, std::shared_ptr<RankReader> reader,
+                       const Options& options, PartLog* log = nullptr) {
+  if (!reader || !past->is_whole_run()) {
+    reader = std::make_shared<RankReader>(past->run(), options);
+  }
   // Collectives that have been handed to the caller cannot be taken back for a second try.
   for (bool is_thorough = options.on_collective != nullptr;; is_thorough = true) {
-    if (std::optional<Analysis> analysis = try_analysis(reader, run, options, is_thorough)) {
+    if (log != nullptr) {
+      log->restart();
+    }
+    const Sources sources{
+        past, reader,
+        std::make_shared<Windows>(past->run(), options, *reader, is_thorough, past->scope())};
+    if (std::optional<Analysis> analysis = try_analysis(sources, options, is_thorough, log)) {
       return std::move(*analysis);
     }
   }
 }
 
+}  // namespace
+
+Options with_settings_of(const Run& run, Options options) {
+  if (options.iteration_range.empty() && run.settings.contains("iteration")) {
+    options.iteration_range = run.settings.at("iteration");
+  }
+  if (!options.hang_timeout_ns && run.settings.contains("hang-timeout")) {
+    options.hang_timeout_ns =
+        parse_duration(run.settings.at("hang-timeout"), "the run's --hang-timeout");
+  }
+  return options;
+}
+
+Analysis analyse_with(const std::shared_ptr<RankReader>& reader, const Run& run,
+                      const Options& options) {
+  Options own = with_settings_of(run, options);
+  try {
+    return analyse_after(std::make_shared<Past>(run, own), reader, own);
+  } catch (const UsageError&) {
+    if (own.iteration_range == options.iteration_range) {
+      throw;
+    }
+  }
+  // A name that was mistyped when the job was recorded must not spoil every report of it.
+  const std::string stored = std::exchange(own.iteration_range, "");
+  Analysis analysis = analyse_after(std::make_shared<Past>(run, own), nullptr, own);
+  analysis.result.quality.warnings.push_back(fmt::format(
+      "the job was recorded with --iteration '{}', which matches no range and no repeated call",
+      printable(stored)));
+  return analysis;
+}
+
+Analysis analyse_part(const Run& run, const Options& options, const Scope& scope, PartLog& log) {
+  return analyse_after(std::make_shared<Past>(run, scope), nullptr, options, &log);
+}
+
 Analysis analyse(const Run& run, const Options& options) {
-  return analyse_with(std::make_shared<RankReader>(run, options), run, options);
+  return analyse_with(nullptr, run, options);
 }
 
 std::vector<Finding> check_progress(const Run& run, const Options& options) {

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "analysis/analyse.h"
+#include "analysis/iterations/wanted.h"
 #include "trace/attempts.h"
 #include "trace/errors.h"
 
@@ -21,12 +22,13 @@ Analysis find_iterations(const Run& run, const Options& options) {
               .diagnose = false,
               .window_events = options.window_events,
               .most_iteration_bytes = options.most_iteration_bytes,
+              .is_quick = options.is_quick,
               .threads = options.threads};
   try {
     return analyse(run, few);
   } catch (const UsageError&) {
     // The attempt ended before the range that --iteration names.
-    few.iteration_range.clear();
+    few.iteration_range = kNoIterations;
     Analysis found = analyse(run, few);
     found.result.iterations.clear();
     found.result.iterations_left_out = 0;
@@ -142,7 +144,8 @@ AttemptSummary summarise(const Attempt& attempt, const Attempt* next, bool has_i
       .number = attempt.run.attempt,
       .outcome = failed != nullptr ? AttemptOutcome::kFailed : outcome_without_failure(attempt.run),
       .ranks = attempt.run.ranks().size(),
-      .iterations = result.iteration_count(),
+      .iterations =
+          result.iteration_count() + (result.history ? result.history->first_iteration : 0),
       .duration_ns = duration_of(attempt)};
   if (failed == nullptr) {
     return summary;

@@ -7,7 +7,7 @@ constexpr QualityCounter kCounters[] = {
     // The run directory
     {kLostEvents, "events were lost", "figures near the gaps may be too low", true},
     {kEvictedEvents, "old events were evicted to keep the run under --max-size",
-     "their iterations keep their figures, and the rest covers what is left", true},
+     "their iterations keep their figures and findings", true},
     {"damaged_bytes", "bytes of the run are damaged or cut off", "copy the run again", true},
     {"unreadable_segments", "segment files could not be read", "check their permissions", true},
     {"rejected_messages", "messages from a wrapper were damaged, and the aggregator discarded them",
@@ -162,8 +162,7 @@ constexpr QualityCounter kCounters[] = {
     {"ranks_with_several_processes",
      "ranks ran more than once, and have only their busiest process's iterations and host time",
      "record each job by itself", true},
-    {"summarised_windows", "windows come from summaries because their events were evicted", "",
-     false},
+    {"summarised_windows", "iterations come from the run's history and not from events", "", false},
     {"events_without_rank",
      "events belong to processes with no rank and are left out of the figures", "", false},
 

@@ -19,6 +19,7 @@ struct Message {
     ping @9 :Ping;
     request @10 :Request;
     answer @11 :Answer;
+    standstill @12 :Standstill;
   }
 }
 
@@ -67,6 +68,11 @@ struct Request {
   run @0 :Text;
   hasCapture @1 :Bool;
   capture @2 :UInt8;
+}
+
+struct Standstill {
+  jobId @0 :Text;
+  chunks @1 :List(Data);
 }
 
 struct Answer {

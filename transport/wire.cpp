@@ -99,6 +99,16 @@ void write_body(MessageBuilder message, const Answer& answer) {
                              std::min(answer.status.size(), kMaxStatusBytes)));
 }
 
+void write_body(MessageBuilder message, const Standstill& standstill) {
+  auto out = message.initStandstill();
+  out.setJobId(within_limit(standstill.job_id));
+  auto chunks = out.initChunks(standstill.chunks.size());
+  for (std::size_t place = 0; place < standstill.chunks.size(); ++place) {
+    const std::string& chunk = standstill.chunks[place];
+    chunks.set(place, kj::arrayPtr(reinterpret_cast<const kj::byte*>(chunk.data()), chunk.size()));
+  }
+}
+
 struct PastLimit {};
 
 void require_within(std::size_t size, std::size_t limit) {
@@ -170,6 +180,14 @@ Answer read_answer(schema::Answer::Reader in) {
           .status = std::string(status.begin(), status.end())};
 }
 
+Standstill read_standstill(schema::Standstill::Reader in) {
+  Standstill standstill{read_text(in.getJobId())};
+  for (const auto chunk : in.getChunks()) {
+    standstill.chunks.emplace_back(chunk.asChars().begin(), chunk.size());
+  }
+  return standstill;
+}
+
 std::optional<Message> read_body(schema::Message::Reader in) {
   switch (in.which()) {
     case schema::Message::CHUNK:
@@ -197,6 +215,8 @@ std::optional<Message> read_body(schema::Message::Reader in) {
     }
     case schema::Message::REQUEST:
       return read_request(in.getRequest());
+    case schema::Message::STANDSTILL:
+      return read_standstill(in.getStandstill());
     case schema::Message::ANSWER:
       return read_answer(in.getAnswer());
   }

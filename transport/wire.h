@@ -90,8 +90,15 @@ struct Answer {
   std::string status;
 };
 
+/// From a later shard to the first, while none of its ranks communicates: the facts and the last
+/// events of some of its processes. Only with those of all shards can a hang be followed.
+struct Standstill {
+  std::string job_id;
+  std::vector<std::string> chunks;
+};
+
 using Message = std::variant<ChunkLabel, Hello, Welcome, Refusal, Receipt, Pulse, Signal, Notice,
-                             Ping, Request, Answer>;
+                             Ping, Request, Answer, Standstill>;
 
 /// Cuts texts that are past the limit.
 std::string encode_message(const Message& message);

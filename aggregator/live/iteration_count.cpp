@@ -51,6 +51,14 @@ void IterationCount::add(const analysis::Result& stretch, Nanos unseen_ns) {
   }
 }
 
+void IterationCount::follow(std::int64_t count, AlignedTime counted_until) {
+  if (is_estimate_ || !counted_until_ || *counted_until_ < counted_until) {
+    count_ = count;
+    counted_until_ = counted_until;
+    is_estimate_ = false;
+  }
+}
+
 std::string IterationCount::name(std::size_t steps_back) const {
   return fmt::format("{}iteration {}", is_estimate_ ? "about " : "",
                      std::max<std::int64_t>(0, count_ - 1 - static_cast<std::int64_t>(steps_back)));

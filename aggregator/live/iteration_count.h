@@ -22,6 +22,9 @@ class IterationCount {
   /// the stretch, or 0 if it has the job's first events.
   void add(const analysis::Result& stretch, Nanos unseen_ns);
 
+  /// Takes the count of the run's history, which is exact, unless its own is too and is further.
+  void follow(std::int64_t count, AlignedTime counted_until);
+
   /// Of the iteration that came `steps_back` before the last: "iteration 41", or "about
   /// iteration 41" once some were estimated.
   std::string name(std::size_t steps_back) const;

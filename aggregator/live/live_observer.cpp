@@ -1,4 +1,4 @@
-// Watches one job. It shares a host with ranks, so each kind of work has a small share of a core.
+// Watches one job: its size, its progress, and how it is doing for whoever asks.
 #include <algorithm>
 #include <chrono>
 #include <set>
@@ -6,7 +6,9 @@
 
 #include "aggregator/live/iteration_count.h"
 #include "aggregator/live/options.h"
+#include "aggregator/live/pace.h"
 #include "aggregator/live/prometheus.h"
+#include "aggregator/live/shard_watch.h"
 #include "aggregator/live/size_limit.h"
 #include "aggregator/live/status.h"
 #include "analysis/analyse.h"
@@ -24,40 +26,11 @@ constexpr Nanos kStatusWindow = 3 * kSecond;
 constexpr Nanos kStepsInStatusWindow = 8;
 constexpr Nanos kAnyAge = INT64_MAX;
 constexpr std::size_t kEventsPerRank = 20'000;
+/// Fewer, since the first shard gathers those of all.
+constexpr std::size_t kEventsPerRankOfShard = 2'000;
 constexpr std::size_t kMostEvents = 2'000'000;
 constexpr std::size_t kFollowedBlocks = 100'000;
 constexpr std::size_t kFollowedProbes = 2'000;
-
-/// Spaces out a piece of work so that it takes no more than one part in `parts` of a core.
-class Pace {
- public:
-  Pace(std::chrono::milliseconds shortest, int parts) : shortest_(shortest), parts_(parts) {}
-
-  void postpone(Nanos length) { next_ = Clock::now() + std::chrono::nanoseconds(length); }
-  bool is_due() const { return Clock::now() >= next_; }
-
-  template <class Work>
-  void run(Work work) {
-    const auto start = Clock::now();
-    const auto cpu_before = thread_cpu_time();
-    next_ = start + shortest_;
-    work();
-    next_ = std::max(next_, start + parts_ * (thread_cpu_time() - cpu_before));
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  static Clock::duration thread_cpu_time() {
-    timespec time{};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-  }
-
-  Clock::duration shortest_;
-  int parts_;
-  Clock::time_point next_;
-};
 
 /// Keeps the same last stretch of every process: at most `length`, and less if the ranks' events in
 /// it are too many to analyse.
@@ -115,6 +88,10 @@ std::string state_of(const Run& run, Rank rank, const std::vector<ProcessId>& co
   return all_ended ? "ended" : "lost";
 }
 
+bool is_of_the_present(const fs::path& segment) {
+  return !is_history_file(segment) && !is_eviction_record(segment);
+}
+
 analysis::Options analysis_options_of(const LiveOptions& live) {
   analysis::Options options;
   options.iteration_range = live.iteration_range;
@@ -130,7 +107,7 @@ class LiveObserver : public JobObserver {
       : run_label_(fs::weakly_canonical(directory).filename()),
         options_(analysis_options_of(live)),
         limit_(directory, live.max_bytes, options_),
-        follower_({directory}, {std::not_fn(is_summary_segment), kFollowedBlocks, kFollowedProbes}),
+        follower_({directory}, {is_of_the_present, kFollowedBlocks, kFollowedProbes}),
         metrics_(std::move(metrics)) {
     // Nothing can have hung yet, and a job's start is when its ranks send most.
     hang_pace_.postpone(analysis::hang_timeout(options_, std::nullopt));
@@ -145,16 +122,16 @@ class LiveObserver : public JobObserver {
   std::size_t segment_bytes() const override { return limit_.segment_bytes(); }
 
   JobActions update(const JobState& state) override {
-    JobActions actions{.notices = limit_.enforce(state.closed_segments, state.is_last)};
+    JobActions actions{.notices = limit_.enforce(state, !stuck_.empty())};
     if (metrics_ && !metrics_->problem().empty()) {
       actions.notices.push_back(std::exchange(metrics_, nullptr)->problem());
     }
-    if (state.is_last) {
+    if (state.has_ended) {
       return actions;
     }
-    // A shard sees only some members of a communicator, and would take the others for absent.
-    if (!state.is_shard && hang_pace_.is_due()) {
-      hang_pace_.run([&] { watch_for_hangs(actions.notices); });
+    shards_.add(state.standstills);
+    if (hang_pace_.is_due()) {
+      hang_pace_.run([&] { watch_for_hangs(state, actions); });
     }
     Pace& pace = state.status_requested ? top_pace_ : metrics_pace_;
     if ((state.status_requested || metrics_) && pace.is_due()) {
@@ -165,19 +142,33 @@ class LiveObserver : public JobObserver {
   }
 
  private:
-  void watch_for_hangs(std::vector<std::string>& notices) {
+  void watch_for_hangs(const JobState& state, JobActions& actions) {
     const bool was_stuck = !stuck_.empty();
-    const Run run = last_stretch(follower_.snapshot(), kAnyAge);
+    const Run run = state.is_shard ? all_shards_at_standstill(state, actions)
+                                   : last_stretch(follower_.snapshot(), kAnyAge);
     stuck_ = run.ranks().empty() ? std::vector<analysis::Finding>()
                                  : analysis::check_progress(run, options_);
     for (const analysis::Finding& finding : stuck_) {
       if (announced_.emplace(finding.kind, finding.ranks).second) {
-        notices.push_back(finding.kind + ": " + finding.message);
+        actions.notices.push_back(finding.kind + ": " + finding.message);
       }
     }
     if (was_stuck && stuck_.empty()) {
       announced_.clear();
     }
+  }
+
+  /// Empty, except on the first shard once every shard has told it of a standstill.
+  Run all_shards_at_standstill(const JobState& state, JobActions& actions) {
+    Run run = last_stretch(follower_.snapshot(), kAnyAge, kEventsPerRankOfShard);
+    if (!stands_still(run, analysis::hang_timeout(options_, std::nullopt) / 2)) {
+      return {};
+    }
+    if (!state.is_first_shard) {
+      actions.standstill = pack_standstill(run);
+      return {};
+    }
+    return shards_.join(std::move(run)).value_or(Run{});
   }
 
   /// Widens the window until it holds enough iterations, or all that there is.
@@ -203,6 +194,12 @@ class LiveObserver : public JobObserver {
   /// Numbers the status's iterations over the whole run. What has passed since the last status is
   /// read now, unless it is too much.
   void count_iterations(const Run& run, const analysis::Result& recent) {
+    for (const analysis::History& history : limit_.histories()) {
+      if (history.attempt == run.attempt && history.next.iteration > 0 &&
+          history.iteration_source == recent.iteration_source) {
+        count_.follow(history.next.iteration, history.counted_until);
+      }
+    }
     if (!count_.is_continued_by(recent)) {
       const Run stretch = last_stretch(run, kAnyAge, kMostEvents);
       const bool is_whole = stretch.event_count() == run.event_count() && !limit_.has_evicted();
@@ -257,6 +254,7 @@ class LiveObserver : public JobObserver {
   Pace hang_pace_{std::chrono::milliseconds(900), 40};
   Pace metrics_pace_{std::chrono::milliseconds(1900), 20};
   Pace top_pace_{std::chrono::milliseconds(400), 2};
+  OtherShards shards_;
   std::vector<analysis::Finding> stuck_;
   std::set<std::pair<std::string, std::vector<Rank>>> announced_;
   JobStatus status_;
@@ -280,13 +278,25 @@ LiveOptions options_for_job(const LiveOptions& own, const LiveSettings& settings
   return options;
 }
 
+/// So that a report finds the iterations and hangs that were found live.
+void store_settings(const fs::path& directory, LiveSettings settings, const LiveSettings& own) {
+  settings.insert(own.begin(), own.end());
+  if (!settings.contains("iteration") && !settings.contains("hang-timeout")) {
+    return;
+  }
+  Manifest manifest = read_manifest(directory);
+  manifest.settings = std::move(settings);
+  write_manifest(directory, manifest);
+}
+
 }  // namespace
 
 ObserverFactory live_observers(const LiveSettings& own) {
   const LiveOptions options = LiveOptions::parse(own);
   const auto metrics =
       options.prometheus ? std::make_shared<MetricsServer>(*options.prometheus) : nullptr;
-  return [options, metrics](const fs::path& directory, const transport::Job& job) {
+  return [own, options, metrics](const fs::path& directory, const transport::Job& job) {
+    store_settings(directory, job.settings, own);
     return std::make_unique<LiveObserver>(directory, options_for_job(options, job.settings),
                                           metrics);
   };

@@ -5,27 +5,20 @@
 #include <algorithm>
 #include <utility>
 
-#include "analysis/iterations/cadence.h"
-#include "trace/attempts.h"
-#include "trace/errors.h"
 #include "trace/quality.h"
+#include "trace/units.h"
 
 namespace dprof::aggregator {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kSummaryFolder = "summaries";
 /// With this many segments, an eviction takes a small part of the detail.
 constexpr std::int64_t kSegmentsInRun = 16;
-/// Read beyond the evicted segments, to complete the iteration that straddles the cut.
-constexpr std::size_t kSegmentsReadAhead = 3;
-/// Some minutes' worth. Earlier ones say nothing more about the events that are left.
-constexpr std::size_t kLeadingProbes = 300;
-
-bool is_event_segment(const fs::path& segment) {
-  return segment.filename().string().starts_with("events");
-}
+/// Excerpts get one part in this many of the room that there is for events.
+constexpr std::int64_t kExcerptShare = 3;
+/// Some tens of thousands of events, which is far less than a part of the history.
+constexpr std::uint64_t kBytesBetweenLooks = 128 << 10;
 
 std::int64_t size_of(const fs::path& file) {
   std::error_code gone;
@@ -33,10 +26,13 @@ std::int64_t size_of(const fs::path& file) {
   return gone ? 0 : static_cast<std::int64_t>(size);
 }
 
-std::int64_t size_of_run(const fs::path& directory) {
+std::int64_t size_of_run(const fs::path& directory, bool with_events = true) {
   std::int64_t bytes = 0;
   for (const fs::path& segment : list_segments(directory)) {
-    bytes += size_of(segment);
+    bytes += with_events || !is_event_segment(segment) ? size_of(segment) : 0;
+  }
+  for (const fs::path& file : list_history_files(directory)) {
+    bytes += is_event_segment(file) ? 0 : size_of(file);
   }
   return bytes;
 }
@@ -49,51 +45,35 @@ std::int64_t half_of_free_space(const fs::path& directory) {
                                         : static_cast<std::int64_t>(space.available / 2);
 }
 
-IterationSummary summary_of(const analysis::Analysis& found, const analysis::RowIteration& part,
-                            StringId name) {
-  const analysis::Row& row = found.result.rows[part.row];
-  const LocalInterval window = found.clocks[row.clock].to_local(part.interval);
-  const analysis::Figures& figures = part.figures;
-  return {.start = window.start,
-          .end = window.end,
-          .name = name,
-          .rank = row.rank,
-          .device = row.device.value_or(kUnknown),
-          .compute_ns = figures.compute_ns.value_or(kUnknown),
-          .comm_ns = figures.comm_ns.value_or(kUnknown),
-          .overlap_ns = figures.overlap_ns.value_or(kUnknown),
-          .exposed_memory_ns = figures.exposed_memory_ns.value_or(kUnknown),
-          .transfer_ns = figures.transfer_ns.value_or(kUnknown),
-          .wait_ns = figures.wait_ns.value_or(kUnknown),
-          .mpi_ns = figures.mpi_ns.value_or(kUnknown)};
+void visit_chunks(const std::vector<ClosedSegment>& segments,
+                  const std::function<void(const ChunkHeader&, std::string_view)>& visit) {
+  for (const ClosedSegment& segment : segments) {
+    if (fs::exists(segment.path)) {
+      for_each_chunk(segment.path, visit);
+    }
+  }
 }
 
 }  // namespace
-
-bool is_summary_segment(const fs::path& segment) {
-  return segment.parent_path().filename() == kSummaryFolder;
-}
 
 SizeLimit::SizeLimit(fs::path directory, std::optional<std::int64_t> max_bytes,
                      analysis::Options options)
     : directory_(std::move(directory)),
       stored_bytes_(size_of_run(directory_)),
       max_bytes_(max_bytes ? *max_bytes : stored_bytes_ + half_of_free_space(directory_)),
-      options_(std::move(options)),
+      keeper_(directory_, std::move(options)),
+      next_look_bytes_(kBytesBetweenLooks),
       encoder_(new_process_id(), kUnknown),
-      summaries_(directory_ / kSummaryFolder),
-      follower_({directory_}, {.has_segment = std::bind_front(&SizeLimit::follows, this),
-                               .leading_probes = kLeadingProbes}) {
-  options_.diagnose = false;
-  // Segments in subfolders are wrappers' spools, which are not ours to remove.
+      records_(eviction_folder(directory_)) {
+  // Segments in subfolders are wrappers' spools, which are not ours to remove, or excerpts.
   for (const fs::path& segment : list_segments(directory_)) {
     if (is_event_segment(segment) && segment == directory_ / segment.filename()) {
-      closed_.push_back(segment);
+      unread_.push_back(segment);
     }
   }
-  std::sort(closed_.begin(), closed_.end(), [](const fs::path& a, const fs::path& b) {
+  std::ranges::stable_sort(unread_, {}, [](const fs::path& segment) {
     std::error_code ignored;
-    return fs::last_write_time(a, ignored) < fs::last_write_time(b, ignored);
+    return fs::last_write_time(segment, ignored);
   });
 }
 
@@ -101,30 +81,42 @@ std::size_t SizeLimit::segment_bytes() const {
   return std::clamp<std::int64_t>(max_bytes_ / kSegmentsInRun, 16 << 10, 64 << 20);
 }
 
-std::vector<std::string> SizeLimit::enforce(const std::vector<fs::path>& closed, bool is_last) {
-  closed_.insert(closed_.end(), closed.begin(), closed.end());
+std::vector<std::string> SizeLimit::enforce(const JobState& state, bool is_stuck) {
+  std::ranges::copy(state.closed_segments, std::back_inserter(unread_));
+  for (const fs::path& segment : std::exchange(unread_, {})) {
+    closed_.push_back(ClosedSegment::read(segment));
+  }
   const std::int64_t bytes = size_of_run(directory_);
   growth_bytes_ = std::max(bytes - stored_bytes_, growth_bytes_ - growth_bytes_ / 8);
   stored_bytes_ = bytes;
+  if (!state.has_ended && !is_stuck) {
+    extend_history_if_due(state);
+  }
 
   // Leaves room for what will arrive before the next call has done its work.
   const std::int64_t room = static_cast<std::int64_t>(segment_bytes()) + 3 * growth_bytes_;
-  std::int64_t excess = bytes + (is_last ? 0 : std::min(room, max_bytes_ / 2)) - max_bytes_;
-  std::size_t count = 0;
-  // The newest closed segment stays, or the run would at times have no detail at all.
-  for (; excess > 0 && count + 1 < closed_.size(); ++count) {
-    excess -= size_of(closed_[count]);
-  }
-
+  const std::int64_t goal = max_bytes_ - (state.has_ended ? 0 : std::min(room, max_bytes_ / 2));
   std::vector<std::string> notices;
-  if (count > 0) {
-    if (!has_evicted_) {
+  // The history and the excerpts grow as segments go, so one round may not be enough.
+  for (bool has_chosen = true; has_chosen && stored_bytes_ > goal;) {
+    std::vector<ClosedSegment> leaving;
+    choose_oldest(choose_idle(stored_bytes_ - goal, is_stuck, leaving), state, leaving);
+    has_chosen = !leaving.empty();
+    if (has_chosen && !has_evicted_) {
       notices.push_back(fmt::format(
           "the run is near its limit of {}, so its oldest detail now gives way to summaries; "
           "--max-size changes the limit",
           format_bytes(max_bytes_)));
     }
-    evict_oldest(count);
+    const std::int64_t before = size_of_run(directory_);
+    evict(leaving);
+    // What has arrived meanwhile is left to the next call, or this one might never end.
+    stored_bytes_ = state.has_ended ? size_of_run(directory_)
+                                    : stored_bytes_ - (before - size_of_run(directory_));
+  }
+  if (state.has_ended && stored_bytes_ > max_bytes_) {
+    black_box_.fit(excerpt_bytes() - (stored_bytes_ - max_bytes_));
+    keeper_.save(closed_);
     stored_bytes_ = size_of_run(directory_);
   }
   if (has_evicted_ && stored_bytes_ > max_bytes_ && !std::exchange(has_overflowed_, true)) {
@@ -135,83 +127,110 @@ std::vector<std::string> SizeLimit::enforce(const std::vector<fs::path>& closed,
   return notices;
 }
 
-void SizeLimit::evict_oldest(std::size_t count) {
+void SizeLimit::extend_history_if_due(const JobState& state) {
+  if (state.bytes_written < next_look_bytes_ || !history_pace_.is_due()) {
+    return;
+  }
+  history_pace_.run([&] {
+    next_look_bytes_ = state.bytes_written + kBytesBetweenLooks;
+    if (keeper_.extend(HistoryKeeper::Need::kWhenDue, state)) {
+      next_look_bytes_ = 0;  // Another may be due at once.
+      black_box_.fit(room_for_excerpts());
+      keeper_.save(closed_);
+    }
+  });
+}
+
+/// However long a job hangs, what led up to it stays, with the first and the last of the silence.
+std::int64_t SizeLimit::choose_idle(std::int64_t excess, bool is_stuck,
+                                    std::vector<ClosedSegment>& leaving) {
+  const auto is_idle = [&](const ClosedSegment& segment) {
+    return segment.content <=
+           (is_stuck ? ClosedSegment::Content::kRanges : ClosedSegment::Content::kIdle);
+  };
+  for (std::size_t place = 0; excess > 0 && place + 1 < closed_.size();) {
+    if (is_idle(closed_[place]) && (place == 0 ? closed_[0].content == ClosedSegment::Content::kIdle
+                                               : is_idle(closed_[place - 1]))) {
+      excess -= closed_[place].bytes;
+      leaving.push_back(std::move(closed_[place]));
+      closed_.erase(closed_.begin() + static_cast<std::ptrdiff_t>(place));
+    } else {
+      ++place;
+    }
+  }
+  return excess;
+}
+
+void SizeLimit::choose_oldest(std::int64_t excess, const JobState& state,
+                              std::vector<ClosedSegment>& leaving) {
+  // The newest closed segment stays, or the run would at times have no detail at all.
+  while (excess > 0 && closed_.size() > 1) {
+    if (keeper_.covers(closed_.front())) {
+      keeper_.note_eviction(closed_.front());
+      excess -= closed_.front().bytes;
+      leaving.push_back(std::move(closed_.front()));
+      closed_.pop_front();
+    } else if (!leaving.empty() || (!keeper_.extend(HistoryKeeper::Need::kNow, state) &&
+                                    !keeper_.covers(closed_.front()))) {
+      return;
+    }
+  }
+}
+
+void SizeLimit::evict(const std::vector<ClosedSegment>& leaving) {
+  std::int64_t events = 0;
+  const auto earlier = leaving.empty() ? last_evicted_ : std::exchange(last_evicted_, {});
+  visit_chunks(leaving, [&](const ChunkHeader& header, std::string_view /*chunk*/) {
+    const std::pair chunk(header.process, header.sequence);
+    events += last_evicted_.insert(chunk).second && !earlier.contains(chunk) ? header.events : 0;
+  });
+  const std::int64_t room_bytes = room_for_excerpts();
+  bool is_recorded = true;
+  try {
+    keeper_.save(closed_);
+    record_eviction(events);
+  } catch (const std::system_error&) {
+    is_recorded = false;  // The disk is full, and only the eviction itself can make room.
+  }
+  visit_chunks(leaving, [&](const ChunkHeader& header, std::string_view chunk) {
+    black_box_.spare(header, chunk, room_bytes);
+  });
+  for (const ClosedSegment& segment : leaving) {
+    fs::remove(segment.path);
+  }
+  black_box_.fit(room_bytes);
+  if (!is_recorded) {
+    record_eviction(events);
+  }
+  keeper_.save(closed_);
+}
+
+void SizeLimit::record_eviction(std::int64_t events) {
+  if (events == 0) {
+    return;
+  }
   Batch record;
-  if (!std::exchange(has_evicted_, true)) {
+  if (!has_evicted_) {
     record.identities.push_back(
         {.recorder = record.strings.intern("dprof"), .role = ProcessRole::kAggregator});
   }
-  summarise_oldest(count, record);
-  std::int64_t events = 0;
-  const auto earlier = std::exchange(last_evicted_, {});
-  const auto count_once = [&](const ChunkHeader& header, std::string_view /*chunk*/) {
-    const std::pair chunk(header.process, header.sequence);
-    events += last_evicted_.insert(chunk).second && !earlier.contains(chunk) ? header.events : 0;
-  };
-  for (; count > 0; --count, closed_.pop_front()) {
-    if (fs::exists(closed_.front())) {
-      for_each_chunk(closed_.front(), count_once);
-    }
-    // Removed before the record is written, since the disk may be full.
-    fs::remove(closed_.front());
-  }
   record.add_quality(kEvictedEvents, events);
   for (const std::string& chunk : encoder_.encode(record)) {
-    summaries_.append(read_chunk_header(chunk).value_or(ChunkHeader{}), chunk);
+    records_.append(read_chunk_header(chunk).value_or(ChunkHeader{}), chunk);
   }
+  has_evicted_ = true;
 }
 
-bool SizeLimit::follows(const fs::path& segment) const {
-  return is_event_segment(segment) ? followed_.contains(segment) : !is_summary_segment(segment);
+std::int64_t SizeLimit::room_for_excerpts() const {
+  return (max_bytes_ - size_of_run(directory_, false)) / kExcerptShare;
 }
 
-Run SizeLimit::open_oldest(std::size_t count) {
-  followed_ = {closed_.begin(), closed_.begin() + std::min(count, closed_.size())};
-  return follower_.snapshot();
-}
-
-void SizeLimit::summarise_oldest(std::size_t count, Batch& into) {
-  const Run evicted = open_oldest(count);
-  const Run with_sequel = open_oldest(count + kSegmentsReadAhead);
-  for (const int attempt : attempts_of(evicted)) {
-    summarise_attempt(evicted, with_sequel, attempt, into);
+std::int64_t SizeLimit::excerpt_bytes() const {
+  std::int64_t bytes = 0;
+  for (const fs::path& file : list_history_files(directory_)) {
+    bytes += is_event_segment(file) ? size_of(file) : 0;
   }
-}
-
-void SizeLimit::summarise_attempt(const Run& evicted, const Run& with_sequel, int attempt,
-                                  Batch& into) {
-  const Run part = select_attempt(evicted, attempt);
-  if (part.event_count() == 0) {
-    return;
-  }
-  analysis::Analysis found;
-  try {
-    found = analysis::analyse(select_attempt(with_sequel, attempt), options_);
-  } catch (const UsageError&) {
-    return;  // The range that --iteration names is not in these segments.
-  } catch (const InputError&) {
-    return;  // No rank has events in them.
-  }
-
-  AlignedTime cut = AlignedTime::min();
-  for (const Process& process : part.processes) {
-    if (const auto extent = process.extent(); extent && process.rank) {
-      cut = std::max(cut, found.clocks[process.clock].to_aligned(extent->end));
-    }
-  }
-  for (const analysis::Iteration& iteration : found.result.iterations) {
-    const AlignedInterval interval = iteration.interval;
-    if (interval.start > cut || interval.start + interval.length() / 2 < summarised_until_) {
-      continue;
-    }
-    // Such a name counts from the first of these segments, not from the start of the run.
-    const bool is_nameless = analysis::is_by_cadence(found.result.iteration_source);
-    const StringId name = into.strings.intern(is_nameless ? "" : iteration.name);
-    for (const analysis::RowIteration& row : iteration.rows) {
-      into.summaries.push_back(summary_of(found, row, name));
-    }
-    summarised_until_ = interval.end;
-  }
+  return bytes;
 }
 
 }  // namespace dprof::aggregator

@@ -1,4 +1,7 @@
-// Keeps a run directory under a size by replacing its oldest events with iteration summaries.
+// Keeps a run directory under a size, by evicting the events that its history has taken in.
+//
+// A reader may come at any moment, and the aggregator may be killed at any. So the history is
+// written first, then the count of evicted events, then the excerpts, and only then do segments go.
 #pragma once
 
 #include <deque>
@@ -7,13 +10,10 @@
 #include <string>
 #include <vector>
 
-#include "analysis/analyse.h"
-#include "trace/run_directory.h"
+#include "aggregator/live/black_box.h"
+#include "aggregator/live/pace.h"
 
 namespace dprof::aggregator {
-
-/// Whether the segment holds summaries, which grow for ever and which live analysis leaves out.
-bool is_summary_segment(const std::filesystem::path& segment);
 
 class SizeLimit {
  public:
@@ -24,33 +24,39 @@ class SizeLimit {
   std::size_t segment_bytes() const;
   std::int64_t stored_bytes() const { return stored_bytes_; }
   bool has_evicted() const { return has_evicted_; }
+  const std::vector<analysis::History>& histories() const { return keeper_.histories(); }
 
-  /// Takes over the newly closed segments and evicts as many old ones as the limit requires.
-  /// Returns what the user should be told. After the last call nothing more arrives.
-  std::vector<std::string> enforce(const std::vector<std::filesystem::path>& closed, bool is_last);
+  /// Takes over the newly closed segments, extends the history if that is due, and evicts as much
+  /// as the limit requires. Returns what the user should be told.
+  std::vector<std::string> enforce(const JobState& state, bool is_stuck = false);
 
  private:
-  bool follows(const std::filesystem::path& segment) const;
-  /// The run's facts and probes, with the events of just so many segments.
-  Run open_oldest(std::size_t count);
-  void evict_oldest(std::size_t count);
-  void summarise_oldest(std::size_t count, Batch& into);
-  void summarise_attempt(const Run& evicted, const Run& with_sequel, int attempt, Batch& into);
+  void extend_history_if_due(const JobState& state);
+  // These move segments from `closed_` to `leaving`. The first returns the excess that is left.
+  std::int64_t choose_idle(std::int64_t excess, bool is_stuck, std::vector<ClosedSegment>& leaving);
+  void choose_oldest(std::int64_t excess, const JobState& state,
+                     std::vector<ClosedSegment>& leaving);
+  void evict(const std::vector<ClosedSegment>& leaving);
+  void record_eviction(std::int64_t events);
+  std::int64_t room_for_excerpts() const;
+  std::int64_t excerpt_bytes() const;
 
   std::filesystem::path directory_;
   std::int64_t stored_bytes_;
   std::int64_t max_bytes_;
-  analysis::Options options_;
-  std::deque<std::filesystem::path> closed_;
+  std::vector<std::filesystem::path> unread_;  ///< Closed, and still to be put in `closed_`.
+  std::deque<ClosedSegment> closed_;
   std::int64_t growth_bytes_ = 0;  ///< The most that recently arrived between two calls.
-  AlignedTime summarised_until_ = AlignedTime::min();
+
+  HistoryKeeper keeper_;
+  BlackBox black_box_{keeper_};
+  Pace history_pace_{std::chrono::milliseconds(400), 2};
+  std::uint64_t next_look_bytes_;  ///< No part can be due before so much is written.
+
   /// A chunk that was sent again is stored twice, in segments that are close.
   std::set<std::pair<ProcessId, std::uint64_t>> last_evicted_;
   ChunkEncoder encoder_;
-  SegmentWriter summaries_;
-  std::set<std::filesystem::path> followed_;
-  RunFollower
-      follower_;  ///< Kept, so that an eviction reads only the facts and probes that are new.
+  SegmentWriter records_;
   bool has_evicted_ = false;
   bool has_overflowed_ = false;
 };

@@ -3,23 +3,24 @@
 
 #include "analysis/findings/rule.h"
 
-#define DPROF_RULES(RULE)  \
-  RULE(straggler)          \
-  RULE(pipeline_imbalance) \
-  RULE(pipeline_bubble)    \
-  RULE(slow_steps)         \
-  RULE(jitter)             \
-  RULE(slow_link)          \
-  RULE(detour)             \
-  RULE(slow_collective)    \
-  RULE(small_messages)     \
-  RULE(exposed_comm)       \
-  RULE(launch_bound)       \
-  RULE(gpu_starved)        \
-  RULE(needless_sync)      \
-  RULE(pageable_copies)    \
-  RULE(small_copies)       \
-  RULE(allocation_in_loop) \
+#define DPROF_RULES(RULE)           \
+  RULE(straggler)                   \
+  RULE(pipeline_imbalance)          \
+  RULE(pipeline_bubble)             \
+  RULE(slow_steps)                  \
+  RULE(slow_steps_between_captures) \
+  RULE(jitter)                      \
+  RULE(slow_link)                   \
+  RULE(detour)                      \
+  RULE(slow_collective)             \
+  RULE(small_messages)              \
+  RULE(exposed_comm)                \
+  RULE(launch_bound)                \
+  RULE(gpu_starved)                 \
+  RULE(needless_sync)               \
+  RULE(pageable_copies)             \
+  RULE(small_copies)                \
+  RULE(allocation_in_loop)          \
   RULE(low_occupancy)
 
 namespace dprof::analysis::findings {
@@ -47,7 +48,8 @@ std::vector<Finding> conclude(const std::vector<std::unique_ptr<Rule>>& rules,
       for (int& period : finding.iterations) {
         period = run.iteration_of(period);
       }
-      if (finding.gain_ns && context.has_iterations && run.detailed.size() < run.periods.size()) {
+      if (finding.gain_ns && !finding.covers_all_steps && context.has_iterations &&
+          run.detailed.size() < run.periods.size()) {
         finding.evidence.push_back(
             fmt::format("the gain covers only the iterations with full detail: {} of {}",
                         run.detailed.size(), run.periods.size()));

@@ -25,6 +25,7 @@ struct Price {
   std::optional<Nanos> step_gain_ns;    ///< For each steady iteration...
   std::optional<double> step_gain_pct;  ///< Of their mean.
   bool counts_slow_steps = false;       ///< ...or with this, for each steady or slow one.
+  bool covers_all_steps = false;  ///< Its shares are also of the iterations without full detail.
 };
 
 struct Finding {
@@ -38,6 +39,7 @@ struct Finding {
   std::optional<Nanos> step_gain_ns;
   std::optional<double> step_gain_pct;
   bool counts_slow_steps = false;
+  bool covers_all_steps = false;
 
   std::string message;  ///< One or two sentences that stand alone.
   std::string advice;
@@ -55,6 +57,7 @@ struct Finding {
     step_gain_ns = price.step_gain_ns;
     step_gain_pct = price.step_gain_pct;
     counts_slow_steps = price.counts_slow_steps;
+    covers_all_steps = price.covers_all_steps;
   }
 };
 

@@ -23,6 +23,31 @@ Price price(const Bases& run, const Gain& gain, Basis basis) {
   return price;
 }
 
+Judged all_steps_of(const Result& result) {
+  Judged all;
+  for (const auto& [its_class, total] : result.classes) {
+    all.whole_ns += total.ns;
+    if (its_class == IterationClass::kSteady || its_class == IterationClass::kSlow) {
+      all.settled = {all.settled.iterations + total.iterations, all.settled.ns + total.ns};
+    }
+    all.steady = its_class == IterationClass::kSteady ? total : all.steady;
+  }
+  return all;
+}
+
+Price price_over_all_steps(const Result& result, Nanos gain_ns) {
+  const Judged all = all_steps_of(result);
+  const auto share_of = [&](Nanos ns) {
+    return percent_of(static_cast<double>(gain_ns), static_cast<double>(ns));
+  };
+  return {gain_ns,
+          share_of(all.whole_ns),
+          gain_ns / std::max<std::int64_t>(all.settled.iterations, 1),
+          share_of(all.settled.ns),
+          true,
+          true};
+}
+
 Price price_usual_step(const Periods& periods, const Bases& run, double gain_ns) {
   const Basis usual = run.usual();
   const double step_gain_ns = gain_ns / run.steps(usual);

@@ -13,4 +13,9 @@ Price price(const Bases& run, const Gain& gain, Basis basis);
 /// is taken to hold one such step, so a compilation or an evaluation adds nothing of its own.
 Price price_usual_step(const Periods& periods, const Bases& run, double gain_ns);
 
+/// All of a result's iterations, with full detail or without.
+Judged all_steps_of(const Result& result);
+/// For a gain that is known from the iterations' lengths alone.
+Price price_over_all_steps(const Result& result, Nanos gain_ns);
+
 }  // namespace dprof::analysis

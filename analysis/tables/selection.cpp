@@ -63,7 +63,7 @@ bool Selection::concerns(const Finding& finding) const {
                                          [&](int index) { return iterations_.contains(index); }));
 }
 
-void Selection::visit(const std::vector<Iteration>& iterations,
+void Selection::visit(std::span<const Iteration> iterations,
                       const IterationVisitor& visitor) const {
   for (const Iteration& whole : iterations) {
     if (!iterations_.contains(whole.index)) {

@@ -21,7 +21,7 @@ class Selection {
   RowIndex narrowed(RowIndex row) const { return narrowed_rows_[row]; }
 
   /// Visits those that are chosen, with only their chosen rows.
-  void visit(const std::vector<Iteration>& iterations, const IterationVisitor& visitor) const;
+  void visit(std::span<const Iteration> iterations, const IterationVisitor& visitor) const;
   /// Removes the rows, waits and findings that are only about what is not chosen.
   void narrow(Result& result) const;
 

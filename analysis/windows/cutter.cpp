@@ -7,15 +7,15 @@ namespace dprof::analysis {
 namespace {
 
 /// The chunks at a window's edges are decoded twice, so a rank's share must be many chunks.
-constexpr std::size_t kEventsPerRank = 32'768;
+constexpr std::size_t kEventsPerRank = 26'000;
 /// Tiny steps take 200 bytes an event, and two windows are under way at a time.
 constexpr std::size_t kFewestEvents = 131'072;
 /// A run this short takes little memory even in one piece.
 constexpr double kShortRunEvents = 1'000'000;
 /// A replay starts from the recording at each window's edge, which misjudges a gain by a part of
-/// one iteration's. So a core holds this many, unless their events would take over about 1 GiB.
+/// one iteration's. So a core holds this many, unless their events would take close to 1 GiB.
 constexpr std::size_t kIterationsPerCore = 32;
-constexpr std::size_t kMostEventsForIterations = 32 << 20;
+constexpr std::size_t kMostEventsForIterations = 26'000'000;
 /// For each rank, about the 1,024 launches by which a host can run ahead of its GPU.
 constexpr double kMarginShare = 1.0 / 32;
 /// In cores, each way.

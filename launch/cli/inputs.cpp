@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "analysis/history/past.h"
 #include "trace/attempts.h"
 #include "trace/errors.h"
 #include "trace/import/import.h"
@@ -159,7 +160,10 @@ Run open_inputs(const std::vector<std::string>& paths, const Arguments& argument
   if (!runs.empty() && arguments.has("assign-ranks")) {
     throw UsageError("--assign-ranks is for imported files; a run directory has its ranks");
   }
-  Run run = runs.empty() ? import_with_progress(foreign, arguments) : open_run_directories(runs);
+  const bool is_quick = arguments.has("quick") && runs.size() == 1;
+  Run run = runs.empty() ? import_with_progress(foreign, arguments)
+                         : open_run_directories(
+                               runs, is_quick ? analysis::newest_part_of(runs[0]) : RunPart{});
   if (arguments.has("attempt")) {
     run = select_attempt(run, static_cast<int>(arguments.integer("attempt", 0, INT32_MAX)));
   }
@@ -175,6 +179,7 @@ analysis::Options analysis_options(const Arguments& arguments) {
   options.iteration_range = arguments.text("iteration");
   options.comm_pattern = arguments.text("comm-pattern");
   options.what_ifs = arguments.all("what-if");
+  options.is_quick = arguments.has("quick");
   if (const char* text = std::getenv("DPROF_WINDOW_EVENTS")) {
     constexpr std::size_t kFewestEvents = 1000;
     const std::string_view number = text;

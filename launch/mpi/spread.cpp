@@ -181,7 +181,8 @@ Leader::~Leader() {
 }
 
 analysis::Analysis Leader::analyse(const std::vector<std::string>& directories, const Run& run,
-                                   const analysis::Options& options) {
+                                   const analysis::Options& asked) {
+  const analysis::Options options = analysis::with_settings_of(run, asked);
   Source source{{},
                 run.event_count(),
                 run.processes.size(),
@@ -192,7 +193,7 @@ analysis::Analysis Leader::analyse(const std::vector<std::string>& directories, 
     source.directories.push_back(std::filesystem::absolute(directory));
   }
   return analysis::analyse_with(
-      std::make_shared<SpreadReader>(world_, std::move(source), run, options), run, options);
+      std::make_shared<SpreadReader>(world_, std::move(source), run, options), run, asked);
 }
 
 void follow(const World& world) {

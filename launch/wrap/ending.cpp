@@ -41,17 +41,6 @@ bool run_dprof(std::vector<std::string> words) {
   return status == 0;
 }
 
-/// The options of the recording that `dprof report` needs too.
-std::vector<std::string> report_flags(const WrapOptions& options) {
-  std::vector<std::string> words;
-  for (const char* name : {"iteration", "hang-timeout"}) {
-    if (options.job_settings.contains(name)) {
-      words.push_back(fmt::format("--{}={}", name, options.job_settings.at(name)));
-    }
-  }
-  return words;
-}
-
 std::string shell_word(const std::string& text) {
   const bool is_plain = std::ranges::all_of(text, [](unsigned char c) {
     return std::isalnum(c) != 0 || std::string_view("._-/+,:@%=").find(c) != std::string::npos;
@@ -66,18 +55,13 @@ std::string shell_word(const std::string& text) {
   return quoted + "'";
 }
 
-std::string report_command_line(const WrapOptions& options, const fs::path& run) {
-  std::string line = "dprof report ";
-  for (const std::string& flag : report_flags(options)) {
-    line += shell_word(flag) + " ";
-  }
-  return line + shell_path(run);
+std::string report_command_line(const fs::path& run) {
+  return "dprof report " + shell_path(run);
 }
 
 /// A report of part of the job is shown, but not saved as if it were the whole.
-bool show_report(const WrapOptions& options, const fs::path& run, bool is_whole) {
-  std::vector<std::string> words = report_flags(options);
-  words.insert(words.begin(), {"report", run});
+bool show_report(const fs::path& run, bool is_whole) {
+  std::vector<std::string> words{"report", run};
   if (is_whole) {
     words.insert(words.end(), {"--save", run / kSavedReport});
   }
@@ -107,12 +91,12 @@ void show_results(const WrapOptions& options, const fs::path& run, bool is_whole
   if (!is_whole) {
     say("some ranks are still running, or were started without dprof-wrap");
   }
-  const bool was_shown = options.shows_report && show_report(options, run, is_whole);
+  const bool was_shown = options.shows_report && show_report(run, is_whole);
   if (options.shows_stats) {
     run_dprof({"stats", run});
   }
   say(was_shown ? fmt::format("the run is in {0}; explore it with: dprof view {0}", shell_path(run))
-                : "for the report, run: " + report_command_line(options, run));
+                : "for the report, run: " + report_command_line(run));
 }
 
 }  // namespace
@@ -144,7 +128,7 @@ void conclude(const WrapOptions& options, const Membership& membership, const Af
   if (run.empty() || !(membership.leads() || (crashed && !outcome.interrupted))) {
     return;
   }
-  const std::string command = report_command_line(options, run);
+  const std::string command = report_command_line(run);
   if (delivery.run_is_removed ||
       (!aftermath.claimed.empty() && !holds_job(run, membership.job_id))) {
     say(shell_path(run) + " was removed while the job ran, so there is no report");
@@ -170,8 +154,10 @@ void conclude(const WrapOptions& options, const Membership& membership, const Af
     say("for a report of what was recorded, run: " + command);
   } else {
     // Even with no report to print: Slurm ends a host's aggregator along with its last task.
-    const bool is_whole = membership.is_alone() || sender.wait_for_job(kPatienceForOtherRanks);
-    show_results(options, run, is_whole);
+    // A wrapper that is alone waits only for the last eviction, if its aggregator is there.
+    const bool waits = !membership.is_alone() || delivery.problem.empty();
+    const bool has_ended = waits && sender.wait_for_job(kPatienceForOtherRanks);
+    show_results(options, run, has_ended || membership.is_alone());
   }
 }
 

@@ -230,7 +230,11 @@ std::string ranks_section(const Page& page) {
                       rank_note(row), duration_cell(row.totals.span_ns)},
                      &row.totals});
   }
-  std::string remark = "whole run";
+  const std::optional<analysis::HistoryUse>& history = page.result.history;
+  std::string remark = !history ? "whole run"
+                       : history->first_read > 0
+                           ? fmt::format("from iteration {} on", history->first_read)
+                           : "of the events that were read";
   if (chosen.size() < rows.size()) {
     remark += fmt::format("; {} of {} shown, with those that wait least and most", chosen.size(),
                           format_count(static_cast<std::int64_t>(rows.size())));

@@ -23,8 +23,12 @@ struct Page {
 };
 
 std::string headline_section(const Page& page);
+/// What a quick report has left out.
+std::string unread_section(const Page& page);
 std::string budget_section(const Page& page);
 std::string attempts_section(const Page& page);
+/// When steps changed their length, and which iterations were not read from their events.
+std::string history_section(const Page& page);
 std::string findings_section(const Page& page);
 /// What was not seen: the first in place of the findings, and the second after them.
 std::string inconclusive_section(const Page& page);

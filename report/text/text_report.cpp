@@ -84,9 +84,9 @@ void write_text(const analysis::Result& result, std::ostream& out, const Style& 
   const Page page{result, style, detail, attempts};
   out << headline_section(page);
   for (const auto section :
-       {inconclusive_section, attempts_section, serving_section, budget_section, findings_section,
-        blind_spots_section, iterations_section, ranks_section, path_section, operations_section,
-        groups_section, hardware_section, quality_section}) {
+       {unread_section, inconclusive_section, attempts_section, serving_section, budget_section,
+        findings_section, blind_spots_section, history_section, iterations_section, ranks_section,
+        path_section, operations_section, groups_section, hardware_section, quality_section}) {
     const std::string text = section(page);
     out << (text.empty() ? "" : "\n") << text;
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/history/past.h"
+
 namespace dprof::report {
 namespace {
 
@@ -41,11 +43,17 @@ void FollowedRun::refresh() {
   State next = state();
   next.trouble.clear();
   try {
-    auto run = std::make_shared<const Run>(follower_->snapshot());
+    Run run = follower_->snapshot();
     const Run& known = next.analysed->run();
-    if (run->event_count() != known.event_count() ||
-        ended_processes(*run) != ended_processes(known)) {
-      next.analysed = AnalysedRun::analyse(std::move(run), options_);
+    if (run.event_count() != known.event_count() + known.unread_events ||
+        ended_processes(run) != ended_processes(known)) {
+      // While its job runs, a long run is followed by its newest events and its history.
+      analysis::Options options = options_;
+      options.is_quick = has_unfinished_rank(run);
+      next.analysed = AnalysedRun::analyse(
+          std::make_shared<const Run>(options.is_quick ? analysis::newest_part_of(std::move(run))
+                                                       : std::move(run)),
+          options);
       ++next.generation;
       last_growth_ = Clock::now();
     }

@@ -1,1 +1,1 @@
-dprof_test(aggregator USES dprof_aggregator dprof_live PkgConfig::zmq)
+dprof_test(aggregator USES dprof_aggregator dprof_live dprof_simulator PkgConfig::zmq)

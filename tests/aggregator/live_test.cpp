@@ -27,16 +27,16 @@ TEST(SizeLimit, EvictsNothingFromAResumedRunThatFits) {
   const test::TemporaryDirectory folder;
   write_run(folder.path(), 400, 1);
   SizeLimit unlimited(folder.path(), std::nullopt, {});
-  unlimited.enforce({}, false);
+  unlimited.enforce({});
   SizeLimit limit(folder.path(), unlimited.stored_bytes() + (20 << 10), {});
-  EXPECT_TRUE(limit.enforce({}, false).empty());
+  EXPECT_TRUE(limit.enforce({}).empty());
   EXPECT_EQ(limit.stored_bytes(), unlimited.stored_bytes());
 }
 
 TEST(SizeLimit, CountsAChunkThatWasStoredTwiceAsEvictedOnce) {
   const test::TemporaryDirectory folder;
   write_run(folder.path(), 10, 2);
-  SizeLimit(folder.path(), 1, {}).enforce({}, true);
+  SizeLimit(folder.path(), 1, {}).enforce({.has_ended = true});
   EXPECT_EQ(open_run_directories({folder.path()}).quality.at("evicted_events"), 10);
 }
 

@@ -19,7 +19,8 @@ std::vector<Message> one_of_each_message() {
       Notice{"line"},
       Ping{1, 2, "clock"},
       Request{"a", CaptureCommand::kStop},
-      Answer{"/runs/a.dprof", 4, std::string("a\0b", 3)}};
+      Answer{"/runs/a.dprof", 4, std::string("a\0b", 3)},
+      Standstill{"job", {"chunk", std::string("a\0b", 3)}}};
 }
 
 template <class Body>

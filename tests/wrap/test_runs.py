@@ -197,7 +197,7 @@ def test_a_stuck_job_that_is_torn_down_names_its_ranks_as_cut_off(tmp_path, numb
         for rank in processes(directory):
             os.killpg(os.getpgid(rank["pid"]), number)
         launcher.wait(60)
-    result = report(directory, "--hang-timeout", "0.5")
+    result = report(directory)
     assert [row["complete"] for row in result["ranks"]] == [False, False]
     assert [hang["ranks"] for hang in findings(result, "hang")] == [[1]]
     assert all("step 2" in ranges(rank) for rank in processes(directory))
@@ -209,7 +209,7 @@ def test_after_a_signal_the_command_for_the_report_is_printed(tmp_path):
         assert "recording into run.dprof" in wrapper.stderr.readline()
         wrapper.terminate()
         assert wrapper.wait(60) == -signal.SIGTERM
-        assert wrapper.stderr.read().endswith("run: dprof report --hang-timeout=90 run.dprof\n")
+        assert wrapper.stderr.read().endswith("run: dprof report run.dprof\n")
 
 
 def test_an_aggregator_that_is_killed_is_started_again(tmp_path):

@@ -1,0 +1,28 @@
+// Adds up the findings of a run's parts, each of which was blamed and priced alone.
+//
+// A gain is a length of time, so the parts' gains add, and so do the times that they are shares of.
+// What chance makes stand out in a few parts is thereby diluted, as it would be in one analysis.
+#pragma once
+
+#include "analysis/history/history.h"
+
+namespace dprof::analysis {
+
+/// The findings and losses of one analysis, with what they are measured against.
+HistoryPart part_of(const Result& result, IterationRange iterations, AlignedInterval interval);
+
+/// Makes one part of two that follow each other.
+void append(HistoryPart& part, const HistoryPart& later);
+
+/// What lies before an iteration, which begins at `time`. Within a part, gains are taken to be
+/// even.
+HistoryPart part_before(HistoryPart part, int iteration, AlignedTime time);
+
+/// Those that matter in `whole`, priced over all of it. They list no iteration before
+/// `first_listed`.
+std::vector<Finding> findings_of(const HistoryPart& whole, int first_listed);
+
+/// "iterations 900-999"
+std::string name_iterations(IterationRange range);
+
+}  // namespace dprof::analysis
