@@ -24,7 +24,7 @@ std::vector<BudgetPart> budget_parts(const analysis::Steady& steady,
       std::ranges::any_of(rows, [](const analysis::Row& row) { return row.device.has_value(); });
   const analysis::Budget& budget = steady.budget;
   std::vector<BudgetPart> parts{
-      {"compute", has_gpu ? "compute" : "outside MPI", budget.compute_ns},
+      {"compute", has_gpu ? "compute" : "outside MPI and Gloo", budget.compute_ns},
       {"imbalance", "waiting for later ranks", budget.imbalance_ns},
       {"bubble", "pipeline bubble", budget.bubble_ns},
       {"exposed_transfer", "transfers not hidden", budget.exposed_transfer_ns},

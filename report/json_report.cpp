@@ -4,6 +4,7 @@
 #include "report/figure_names.h"
 #include "report/formats.h"
 #include "report/json_attempts.h"
+#include "report/json_layout.h"
 #include "report/json_verdict.h"
 #include "trace/names.h"
 #include "trace/optional_json.h"
@@ -45,10 +46,11 @@ Json with_figures(Json object, const Figures& figures) {
   return object;
 }
 
-Json row_json(const Row& row) {
+Json row_json(const Row& row, const Result& result) {
   return {{"rank", row.rank},
           {"device", row.device},
           {"host", text_or_null(row.host)},
+          {"coordinates", coordinates_json(result.parallelism, row.rank)},
           {"complete", row.complete},
           {"overlap_is_upper_bound", row.overlap_is_upper_bound},
           {"gpu_not_collected", text_or_null(row.gpu_not_collected)},
@@ -114,7 +116,11 @@ Json operation_json(const OperationSummary& operation) {
           {"count", operation.count},
           {"bus_bandwidth_gbps", operation.bus_bandwidth_gbps},
           {"communicator_size", operation.ranks},
-          {"median_transfer_ns", operation.median_transfer_ns}};
+          {"median_transfer_ns", operation.median_transfer_ns},
+          {"total_ns", operation.total_ns},
+          {"wait_ns", operation.wait_ns},
+          {"least_bytes", operation.least_bytes},
+          {"most_bytes", operation.most_bytes}};
 }
 
 Json wait_json(const WaitEdge& edge, const Result& result) {
@@ -265,13 +271,14 @@ void write_json(const Result& result, std::ostream& out,
   report.array("findings", result.findings,
                [&](const Finding& finding) { return finding_json(finding, result.extent.start); });
   report.array("what_ifs", result.what_ifs, [](const WhatIfAnswer& answer) {
-    return Json{{"question", answer.question},
-                {"gain_ns", answer.gain_ns},
-                {"gain_pct", answer.gain_pct},
-                {"step_gain_ns", answer.step_gain_ns},
-                {"step_gain_pct", answer.step_gain_pct}};
+    return Json{{"question", answer.question},           {"gain_ns", answer.gain_ns},
+                {"gain_pct", answer.gain_pct},           {"step_gain_ns", answer.step_gain_ns},
+                {"step_gain_pct", answer.step_gain_pct}, {"is_upper_bound", answer.is_upper_bound}};
   });
-  report.array("ranks", result.rows, row_json);
+  report.array("serving", result.serving, serving_json);
+  report.value("layout", layout_json(result.parallelism));
+  report.array("groups", result.parallelism.groups, group_json);
+  report.array("ranks", result.rows, [&](const Row& row) { return row_json(row, result); });
   report.begin_array("iterations");
   result.for_each_iteration(
       [&](const Iteration& iteration) { report.add(iteration_json(iteration, result)); });
@@ -281,6 +288,8 @@ void write_json(const Result& result, std::ostream& out,
                                {"partial", result.collectives.partial},
                                {"unmatched", result.collectives.unmatched}});
   report.array("operations", result.operations, operation_json);
+  report.array("all_to_all", result.parallelism.all_to_all, pair_bytes_json);
+  report.value("inferred_communication_kernels", result.parallelism.inferred_kernels);
   report.array("waits", result.waits,
                [&](const WaitEdge& edge) { return wait_json(edge, result); });
   report.array("links", result.fabric.links, link_json);

@@ -9,6 +9,7 @@
 
 #include "analysis/blame/balance.h"
 #include "analysis/findings/uneven_work.h"
+#include "analysis/model/reason.h"
 
 namespace dprof::analysis::findings {
 namespace {
@@ -130,6 +131,7 @@ class JitterRule : public Rule {
                                       uneven_work_->cause, uneven_work_->fix, saving(finding));
         finding.evidence.push_back(uneven_work_->evidence);
         finding.advice = uneven_work_->advice;
+        finding.reason = reason::kMoreWork;
       }
       found.push_back(std::move(finding));
     }

@@ -234,6 +234,14 @@ class SlowStepsRule : public Rule {
         extra_ns[period] = static_cast<float>(left_ns);
       }
     }
+    // A server's prefill is no slow decode step.
+    for (const ServingSteps& steps : context.result.serving) {
+      for (int period = 0; steps.are_prefill && period < std::ssize(extra_ns); ++period) {
+        if (std::ranges::binary_search(steps.iterations, context.periods.iteration_of(period))) {
+          extra_ns[period] = 0;
+        }
+      }
+    }
     return extra_ns;
   }
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "analysis/findings/straggler_account.h"
+#include "analysis/findings/uneven_work.h"
 #include "trace/units.h"
 
 namespace dprof::analysis::findings {
@@ -94,6 +95,7 @@ Finding describe_stragglers(const RunContext& context, const StragglerGroup& gro
     finding.message += fmt::format(
         " If that work must be done, spreading it over the ranks saves {}.", saving(spread));
   }
+  blame_the_router(context, group, example, finding);
   if (context.result.quality.lost_events > 0) {
     finding.evidence.emplace_back("events were lost, so the gain is less certain");
   }

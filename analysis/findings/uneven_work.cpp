@@ -7,7 +7,7 @@
 #include <cctype>
 
 #include "analysis/blame/expert_load.h"
-#include "analysis/model/wording.h"
+#include "analysis/model/reason.h"
 
 namespace dprof::analysis::findings {
 namespace {
@@ -87,6 +87,7 @@ void blame_the_router(const RunContext& context, const StragglerGroup& group,
                                 router->evidence, duration(excess.ns[example.period]), router->fix,
                                 group.spread_gain ? "" : "up to ", saving(finding));
   finding.advice = router->advice;
+  finding.reason = reason::kMoreWork;
 }
 
 }  // namespace dprof::analysis::findings

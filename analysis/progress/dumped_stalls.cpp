@@ -375,15 +375,21 @@ std::string DumpedStalls::name_last_call(const Dump& dump) const {
 }
 
 std::string DumpedStalls::name_departure(const Dump& dump) const {
-  const std::optional<Departure> departure = find_departure(dump);
+  std::vector<CallSite> sites;
+  for (const FlightRecord& call : dump.calls) {
+    if (!dump.unfinished.empty() && call.id <= dump.unfinished[0].id) {
+      sites.push_back(site_of(call));
+    }
+  }
+  const std::optional<Departure> departure = find_departure(sites);
   if (!departure) {
     return "";
   }
-  const FlightRecord& usual = *departure->usual;
+  const FlightRecord& usual = dump.calls[departure->usual];
   const Where where = job_.where(usual);
   return fmt::format(
       "Rank {} left its usual order: it called {}, where before it called {} on '{}'{}.",
-      dump.rank.value, name_with_place(*departure->call), name_call(signature_of(usual)),
+      dump.rank.value, name_with_place(dump.calls[departure->call]), name_call(signature_of(usual)),
       job_.groups.at(usual.communicator).name,
       where.file.empty() ? "" : " at " + name_place(where));
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/model/wording.h"
+#include "analysis/progress/departure.h"
 #include "analysis/progress/hang.h"
 #include "analysis/progress/stalls.h"
 #include "trace/units.h"
@@ -17,23 +18,24 @@ const Activity* mpi_call_of(const RankSummary& rank) {
   return !open.empty() && open.back().name.starts_with("MPI_") ? &open.back() : nullptr;
 }
 
-std::string last_doing(const RankSummary& rank) {
-  const LastSeen& seen = rank.last_seen;
-  const std::string who = fmt::format("Rank {}", rank.rank.value);
-  if (!seen.open.empty()) {
-    const Activity& inner = seen.open.back();
-    const std::string outer =
-        seen.open.size() > 1 ? fmt::format(", within '{}'", seen.open.front().name) : "";
-    const bool more_recent = seen.finished && seen.finished->interval.start >= inner.interval.start;
-    return fmt::format(
-        "{} was in '{}' for {}{}{}.", who, inner.name, format_duration(inner.interval.length()),
-        outer, more_recent ? fmt::format(", and last finished '{}'", seen.finished->name) : "");
+std::string departure_of(const RankSummary& rank) {
+  // The calls that it is stuck in are the last, and have no end.
+  std::size_t stuck = rank.calls.size();
+  while (stuck > 0 && rank.span_of(rank.calls[stuck - 1]) == nullptr) {
+    --stuck;
   }
-  const std::string after = seen.finished ? fmt::format(" after '{}'", seen.finished->name) : "";
-  if (seen.ending && seen.ending->kind == EndKind::kExited) {
-    return fmt::format("{} exited{}.", who, after);
+  std::vector<CallSite> sites;
+  for (std::size_t i = 0; i <= stuck && stuck < rank.calls.size(); ++i) {
+    const Signature& call = rank.signature_of(rank.calls[i]);
+    sites.emplace_back(call.communicator, call.function, call.peer, StringId{}, 0);
   }
-  return fmt::format("{} recorded nothing{}.", who, after);
+  const std::optional<Departure> departure = find_departure(sites);
+  return !departure
+             ? ""
+             : fmt::format("Rank {} left its usual order: it called {}, where before it called {}.",
+                           rank.rank.value,
+                           name_call(rank.signature_of(rank.calls[departure->call])),
+                           name_call(rank.signature_of(rank.calls[departure->usual])));
 }
 
 std::string advice_for(const RankSummary& origin) {
@@ -55,6 +57,25 @@ std::string advice_for(const RankSummary& origin) {
 
 }  // namespace
 
+std::string last_doing(const RankSummary& rank) {
+  const LastSeen& seen = rank.last_seen;
+  const std::string who = fmt::format("Rank {}", rank.rank.value);
+  if (!seen.open.empty()) {
+    const Activity& inner = seen.open.back();
+    const std::string outer =
+        seen.open.size() > 1 ? fmt::format(", within '{}'", seen.open.front().name) : "";
+    const bool more_recent = seen.finished && seen.finished->interval.start >= inner.interval.start;
+    return fmt::format(
+        "{} was in '{}' for {}{}{}.", who, inner.name, format_duration(inner.interval.length()),
+        outer, more_recent ? fmt::format(", and last finished '{}'", seen.finished->name) : "");
+  }
+  const std::string after = seen.finished ? fmt::format(" after '{}'", seen.finished->name) : "";
+  if (seen.ending && seen.ending->kind == EndKind::kExited) {
+    return fmt::format("{} exited{}.", who, after);
+  }
+  return fmt::format("{} recorded nothing{}.", who, after);
+}
+
 std::optional<Finding> find_hang(const Job& job, Nanos timeout_ns) {
   const std::vector<Stall> stalls = find_stalls(job, timeout_ns);
   if (stalls.empty()) {
@@ -63,7 +84,8 @@ std::optional<Finding> find_hang(const Job& job, Nanos timeout_ns) {
   return explain_hang(stalls, {.ranks = job.ranks.size()}, [&](Rank number) {
     const RankSummary& rank = *std::ranges::lower_bound(job.ranks, number, {}, &RankSummary::rank);
     // One that is inside MPI waits too, though for whom is not known, as in a receive from anyone.
-    return Absentee{last_doing(rank), advice_for(rank), mpi_call_of(rank) != nullptr};
+    return Absentee{last_doing(rank), advice_for(rank), mpi_call_of(rank) != nullptr,
+                    departure_of(rank)};
   });
 }
 

@@ -15,16 +15,6 @@ namespace {
 constexpr Nanos kLastStretchNs = 3 * kSecond;
 constexpr std::size_t kMostFramesShown = 8;
 
-std::optional<Place> last_place(const Process& process) {
-  const std::optional<LocalInterval> extent = process.extent();
-  if (!extent || process.role != ProcessRole::kRank || !process.rank) {
-    return std::nullopt;
-  }
-  CodeProfile profile;
-  add_code_profile(process, {{extent->end - kLastStretchNs, extent->end}}, profile);
-  return find_busiest_place(profile);
-}
-
 /// The user's frames, with the innermost one and those that the user's code calls.
 std::string outline(const std::string& stack) {
   const std::vector<std::string_view> frames = frames_of(stack);
@@ -41,6 +31,16 @@ std::string outline(const std::string& stack) {
 }
 
 }  // namespace
+
+std::optional<Place> last_place(const Process& process) {
+  const std::optional<LocalInterval> extent = process.extent();
+  if (!extent || process.role != ProcessRole::kRank || !process.rank) {
+    return std::nullopt;
+  }
+  CodeProfile profile;
+  add_code_profile(process, {{extent->end - kLastStretchNs, extent->end}}, profile);
+  return find_busiest_place(profile);
+}
 
 void add_stacks(const Run& run, Finding& hang) {
   std::map<Rank, Place> places;

@@ -96,8 +96,8 @@ class StallFinder {
       return std::nullopt;
     }
     if (const CallSpan* span = job_.span(member)) {
-      // A watchdog that aborts NCCL ends the kernel, though nothing has arrived.
-      const bool aborted = signature.library == Library::kNccl &&
+      // A watchdog that aborts NCCL ends the kernel, though nothing has arrived. Gloo times out.
+      const bool aborted = signature.library != Library::kMpi &&
                            span->interval.length() >= timeout_ns_ &&
                            contact_of(signature, span->interval).receives();
       return aborted ? std::optional(*until - span->interval.start) : std::nullopt;

@@ -35,9 +35,11 @@ Nanos hang_timeout(const Options& options, std::optional<Nanos> median_iteration
 void ProgressWatch::add(const Job& job) {
   mismatches_.merge(find_mismatches(job));
   last_seen_.resize(job.ranks.size());
+  progress_.resize(job.ranks.size());
   last_window_with_calls_.resize(job.ranks.size());
   for (RankIndex index = 0; index < job.ranks.size(); ++index) {
     const RankSummary& rank = job.ranks[index];
+    progress_[index].add(rank);
     const LastSeen& now = rank.last_seen;
     LastSeen& seen = last_seen_[index];
     seen = {now.heartbeat ? now.heartbeat : seen.heartbeat, now.ending,
@@ -64,7 +66,11 @@ std::vector<Finding> ProgressWatch::finish(Windows& windows, const Options& opti
   const Job& job = rejoined ? *rejoined : windows.at(windows_ - 1).job;
 
   std::vector<Finding> findings;
-  if (std::optional<Finding> hang = find_hang(job, hang_timeout(options, median_iteration(job)))) {
+  const Nanos timeout_ns = hang_timeout(options, median_iteration(job));
+  std::optional<Finding> hang = find_hang(job, timeout_ns);
+  hang = hang ? hang : find_stopped_job(windows.run(), job, progress_, timeout_ns);
+  if (hang) {
+    excuse_long_task(windows.run(), job, *hang);
     add_stacks(windows.run(), *hang);
     findings.push_back(std::move(*hang));
   }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analysis/model/options.h"
+#include "analysis/progress/stopped_job.h"
 #include "analysis/windows/windows.h"
 
 namespace dprof::analysis {
@@ -12,7 +13,7 @@ class ProgressWatch {
  public:
   /// The newest window's.
   void add(const Job& job);
-  /// The `hang` and `mismatch` findings.
+  /// The `hang`, `stall` and `mismatch` findings.
   std::vector<Finding> finish(Windows& windows, const Options& options);
 
  private:
@@ -20,6 +21,7 @@ class ProgressWatch {
   std::map<CommunicatorId, Finding> mismatches_;
   // For each rank.
   std::vector<LastSeen> last_seen_;
+  std::vector<LastProgress> progress_;
   std::vector<std::size_t> last_window_with_calls_;
 };
 

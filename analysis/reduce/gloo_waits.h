@@ -1,8 +1,11 @@
 // Infers when a host waited for Gloo.
 //
 // Gloo communicates on threads of its own, and nothing records the caller's wait for them. So the
-// host is taken to have waited from its last sign of life, which may be the operation's start, to
-// the operation's end. It did not wait if it was then at work in something that it had begun since.
+// host is taken to have waited in the silence with which an operation ends: while it neither begins
+// nor ends a range or a call, and is in none that it has begun since the last operation did.
+//
+// Gloo wakes the caller before it notes the end, which on busy cores can come milliseconds later.
+// So an earlier silence counts if it is longer than all that follows it.
 #pragma once
 
 #include <set>
@@ -14,7 +17,7 @@
 namespace dprof::analysis {
 
 struct GlooWait {
-  LocalInterval interval;  ///< Ends as the operation does. Empty if the host was at work.
+  LocalInterval interval;  ///< Empty, at the operation's end, if the host was at work.
   std::uint64_t operation = 0;
   Function function = Function::kUnknown;
 };
@@ -26,13 +29,24 @@ class GlooWaits {
   std::vector<GlooWait> add(const Batch& batch);
 
  private:
-  /// The host's ranges and calls, and the starts of the operations, by start.
-  std::vector<LocalInterval> signs_in(const Batch& batch) const;
+  struct Sign {
+    LocalInterval interval;
+    bool starts_operation = false;
+  };
 
-  std::unordered_map<std::uint64_t, std::pair<LocalTime, Function>> in_flight_;
+  /// The host's ranges and calls, and the starts of the operations, by start.
+  std::vector<Sign> signs_in(const Batch& batch) const;
+  void add(const Sign& sign);
+  /// Ends the ranges and calls that are over by `time`, and then the silence.
+  void advance(LocalTime time);
+  void end_silence(LocalTime time);
+
+  std::unordered_map<std::uint64_t, Function> in_flight_;
   std::set<ThreadId> workers_;
-  std::vector<LocalInterval> open_;
-  LocalTime last_sign_ = LocalTime::min();
+  // These are since the last operation began.
+  std::multiset<LocalTime> open_until_;
+  LocalTime last_sign_ = LocalTime::max();
+  LocalInterval silence_;  ///< The latest one that was longer than what has followed it.
 };
 
 }  // namespace dprof::analysis

@@ -283,8 +283,11 @@ void ReorderBuffer::add_mpi(const ReducedBatch& batch) {
   }
   merge_by_start(host_, first, middle);
   middle = host_.size();
+  auto gloo = batch.gloo_waits.begin();
   for (const Completion& completion : events.completions) {
-    if (const auto started = unfinished_.extract(completion.operation)) {
+    if (gloo != batch.gloo_waits.end() && gloo->operation == completion.operation) {
+      ++gloo;
+    } else if (const auto started = unfinished_.extract(completion.operation)) {
       host_.emplace_back() = {
           completion.time.ns,    completion.time.ns, completion.call, started.mapped(), 0,
           HostAction::kMpiFinish};
@@ -293,17 +296,22 @@ void ReorderBuffer::add_mpi(const ReducedBatch& batch) {
   merge_by_start(host_, first, middle);
 }
 
-/// A wait may have begun in an earlier batch. It goes after what ended the host's work, and before
-/// the end of its operation.
+/// A wait may have begun in an earlier batch. It goes after what ended the host's work, and
+/// finishes its operation.
 void ReorderBuffer::add_gloo_waits(const ReducedBatch& batch) {
   if (batch.gloo_waits.empty()) {
     return;
   }
   const std::size_t middle = host_.size();
   for (const GlooWait& wait : batch.gloo_waits) {
-    const LocalTime end = wait.interval.end;
-    host_.push_back(
-        gloo_call({std::min(wait.interval.start, end - 1), end}, labels_.function(wait.function)));
+    if (const auto started = unfinished_.extract(wait.operation)) {
+      const Nanos start = wait.interval.start.ns;
+      host_.push_back(gloo_call(wait.interval, labels_.function(wait.function)));
+      host_.push_back({.start = start,
+                       .end = start,
+                       .subject = started.mapped(),
+                       .action = HostAction::kMpiFinish});
+    }
   }
   merge_by_start(host_, 0, middle);
 }

@@ -1,4 +1,5 @@
-// The records of the MPI interposer. Each but the first is one row of the event model.
+// The records of the MPI interposer, which serve Gloo too. Each but the first is one row of the
+// event model.
 #pragma once
 
 #include "collector/ring/layout.h"
@@ -49,6 +50,7 @@ struct MpiOperationRecord {
   std::int32_t tag = 0;
   MpiFunction function = MpiFunction::kBarrier;
   bool uneven = false;
+  bool is_gloo = false;
 };
 static_assert(sizeof(MpiOperationRecord) == 72);
 
@@ -70,6 +72,7 @@ struct MpiCommunicatorRecord {
   std::uint64_t id;
   std::int32_t size;
   std::int32_t position;
+  bool is_gloo = false;
 };
 
 /// Tail: the world ranks of successive members, as 32-bit integers.

@@ -22,7 +22,7 @@ Operation mpi_operation(const ring::MpiOperationRecord& record, ThreadId thread)
           .peer = record.peer,
           .tag = record.tag,
           .function = is_known ? static_cast<Function>(record.function) : Function::kUnknown,
-          .library = Library::kMpi,
+          .library = record.is_gloo ? Library::kGloo : Library::kMpi,
           .uneven = record.uneven};
 }
 
@@ -70,8 +70,12 @@ void MpiDecoder::decode(const ring::Record& record, Batch& batch) {
     case ring::MpiCommunicatorRecord::kType: {
       const auto made = record.as<ring::MpiCommunicatorRecord>();
       const StringId name = batch.strings.intern(record.tail<ring::MpiCommunicatorRecord>());
-      batch.communicators.push_back(
-          {{made.id}, name, made.size, made.position, kUnknown, Library::kMpi});
+      batch.communicators.push_back({{made.id},
+                                     name,
+                                     made.size,
+                                     made.position,
+                                     kUnknown,
+                                     made.is_gloo ? Library::kGloo : Library::kMpi});
       break;
     }
     case ring::MpiMembersRecord::kType:

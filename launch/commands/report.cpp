@@ -93,7 +93,8 @@ Command report_command_with(const Analyser& analyse) {
           {.flags = "--what-if",
            .value_name = "CHANGE",
            .help = "Price a change by replay: rank=3 (set to its peers' median), balance (the same "
-                   "work spread evenly), comm=2x, host=2x, gpu=2x or kernel:TEXT=2x (that many "
+                   "work spread evenly), microbatches=16 (an upper bound), comm=2x, host=2x, "
+                   "gpu=2x or kernel:TEXT=2x (that many "
                    "times faster). Join changes with +.",
            .repeatable = true},
           rules_option(),

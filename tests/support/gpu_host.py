@@ -1,13 +1,16 @@
 """What the live checks need of a machine: a GPU, which several NCCL ranks then share."""
 
+import contextlib
 import functools
 import glob
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 
 import pytest
-from harness import SOURCE, environment, mpirun
+from harness import SOURCE, environment, mpirun, run
 
 PROGRAMS = SOURCE / "tests" / "gpu" / "programs"
 
@@ -22,6 +25,25 @@ def has_gpu():
 
 
 needs_gpu = pytest.mark.skipif(not has_gpu(), reason="there is no NVIDIA GPU")
+
+
+@contextlib.contextmanager
+def mps_daemon():
+    """The variables that lead to an MPS daemon, under which ranks on one GPU run side by side."""
+    if not has_gpu():
+        pytest.skip("there is no NVIDIA GPU")
+    if "CUDA_MPS_PIPE_DIRECTORY" in os.environ:
+        yield {}
+        return
+    control = shutil.which("nvidia-cuda-mps-control") or pytest.skip("MPS is not on the PATH")
+    with tempfile.TemporaryDirectory() as folder:
+        variables = {"CUDA_MPS_PIPE_DIRECTORY": folder, "CUDA_MPS_LOG_DIRECTORY": folder}
+        # The daemon would keep a pipe open for as long as it lives.
+        run("sh", "-c", '"$0" -d >/dev/null 2>&1', control, env=environment(**variables))
+        try:
+            yield variables
+        finally:
+            run(control, input="quit\n", env=environment(**variables))
 
 
 def nccl_environment(**extra):

@@ -98,7 +98,21 @@ void ProcessWriter::add(const MpiCall& call) {
 
 void ProcessWriter::add(const Operation& operation) {
   intern(facts_.strings[operation.datatype]);
+  intern(facts_.strings[operation.split]);
   push(batch_.operations, operation);
+}
+
+void ProcessWriter::add_gloo(LocalInterval interval, Operation operation) {
+  // The linker numbers its operations from 1.
+  constexpr std::uint64_t kFirstId = std::uint64_t{1} << 62;
+  if (gloo_operations_ == 0) {
+    facts_.add_source("gloo", true);
+  }
+  operation.time = interval.start;
+  operation.id = kFirstId + gloo_operations_++;
+  operation.library = Library::kGloo;
+  add(operation);
+  add(Completion{.time = interval.end, .operation = operation.id});
 }
 
 void ProcessWriter::add(const Completion& completion) {
@@ -220,6 +234,11 @@ std::vector<Operation> ProcessWriter::link_operations(std::optional<int> rank) {
   for (const CallSite& site : call_sites_) {
     if (site.launches()) {
       linker.note_launch(site);
+    }
+  }
+  for (const CallSite& site : call_sites_) {
+    if (site.kind == CudaCallKind::kCopy) {
+      linker.note_copy(site);
     }
   }
   for (CommunicationKernel& held : held_kernels_) {

@@ -52,6 +52,8 @@ class ProcessWriter {
   void add(const MpiCall& call);
   void add(const Operation& operation);
   void add(const Completion& completion);
+  /// What one of Gloo's ranges says: its function, its thread and perhaps its size.
+  void add_gloo(LocalInterval interval, Operation operation);
   void add(const Request& request) { requests_.push_back(request); }
   /// Takes its time from its call. Dropped if that only queries, as cudaEventQuery does.
   void add(const Sync& sync) { syncs_.push_back(sync); }
@@ -87,6 +89,7 @@ class ProcessWriter {
   std::size_t batch_text_bytes_ = 0;
   std::size_t written_ = 0;
   std::int64_t untimed_ = 0;
+  std::uint64_t gloo_operations_ = 0;
   std::optional<LocalTime> middle_;  ///< A typical time of the latest events.
   LocalTime latest_;
 

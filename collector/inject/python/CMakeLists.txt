@@ -1,5 +1,5 @@
-dprof_injected(dprof_python SOURCES collections.cpp operators.cpp threads.cpp torch_layout.cpp
-  USES libdprof)
+dprof_injected(dprof_python
+  SOURCES collections.cpp gloo.cpp operators.cpp threads.cpp torch_layout.cpp USES libdprof)
 
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
 foreach(script IN LISTS scripts)

@@ -3,8 +3,6 @@
 // No header of PyTorch is needed: its functions are found by name, and `torch_layout.h` finds the
 // fields. A callback only reads, so it cannot fail or change what an operator computes.
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -12,6 +10,7 @@
 #include <utility>
 
 #include "collector/inject/api.h"
+#include "collector/inject/python/record_function.h"
 #include "collector/inject/python/torch_layout.h"
 #include "collector/ring/origin_records.h"
 
@@ -47,25 +46,6 @@ constexpr std::array<std::string_view, 25> kTypeNames{"uint8",
 
 /// A step with more operators than this is being compiled, or is a loop that never ends a step.
 constexpr std::int64_t kMostOperatorsInStep = 500'000;
-
-/// The start callback returns a std::unique_ptr, which goes through a hidden pointer.
-struct NoContext {
-  NoContext() = default;
-  NoContext(const NoContext&) = delete;
-  NoContext& operator=(const NoContext&) = delete;
-  ~NoContext() {}  // NOLINT(modernize-use-equals-default): a trivial type is returned in registers.
-  void* pointer = nullptr;
-};
-
-/// An `at::RecordFunctionCallback`.
-struct Callback {
-  NoContext (*start)(const void* call);
-  void (*end)(const void* call, void* context);
-  double probability = 1;
-  std::array<bool, 10> scopes{true, true};  ///< Operators, and autograd's nodes.
-  bool needs_inputs = true;
-  std::array<bool, 29> other_needs{};
-};
 
 struct Functions {
   std::uint64_t (*add)(Callback);
@@ -176,12 +156,6 @@ void on_end(const void* call, void* /*context*/) {
   }
 }
 
-template <class Function>
-bool find_in_pytorch(void* library, Function& function, const char* name) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
-  return function != nullptr;
-}
-
 }  // namespace
 
 /// Adds the callbacks, which record nothing yet. `library` is the path of the loaded torch._C, and
@@ -189,12 +163,10 @@ bool find_in_pytorch(void* library, Function& function, const char* name) {
 DPROF_EXPORT bool dprof_hook_operators(const char* library, const void* first_tensor,
                                        const void* second_tensor) noexcept {
   void* loaded = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
-  if (loaded == nullptr ||
-      !find_in_pytorch(loaded, pytorch.add,
-                       "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE") ||
+  if (loaded == nullptr || !find_in_pytorch(loaded, pytorch.add, kAddCallback) ||
       !find_in_pytorch(loaded, pytorch.enable, "_ZN2at16reenableCallbackEm") ||
       !find_in_pytorch(loaded, pytorch.disable, "_ZN2at15disableCallbackEm") ||
-      !find_in_pytorch(loaded, pytorch.name, "_ZNK2at14RecordFunction4nameEv") ||
+      !find_in_pytorch(loaded, pytorch.name, kNameOfCall) ||
       !find_in_pytorch(loaded, pytorch.next_sequence, "_ZN2at15sequence_number4peekEv")) {
     return false;
   }

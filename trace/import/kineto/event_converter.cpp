@@ -4,6 +4,7 @@
 
 #include "trace/import/copy_names.h"
 #include "trace/import/json_object.h"
+#include "trace/names.h"
 
 namespace dprof::import::kineto {
 namespace {
@@ -119,6 +120,16 @@ void EventConverter::add_range(const Event& event, LocalInterval interval) {
   }
   add_request(event, range);
   writer_.add(range);
+  if (event.name.starts_with(kGlooPrefix)) {
+    const Function function = function_named(event.name);
+    // An all-to-all takes all ranks' shares as input, and a range does not say how many there are.
+    const bool uneven = function == Function::kAllToAll;
+    writer_.add_gloo(interval,
+                     {.bytes = uneven ? kUnknown : first_input_bytes(event.args).value_or(kUnknown),
+                      .thread = range.thread,
+                      .function = function,
+                      .uneven = uneven});
+  }
 }
 
 void EventConverter::add_request(const Event& event, const Range& range) {

@@ -23,9 +23,11 @@ def start(features: list[str]) -> None:
 
 def record_pytorch(recorder: Recorder) -> None:
     try:
+        from .groups import follow_groups
         from .pytorch import install
 
         install(recorder)
+        follow_groups(sys.modules["torch"], recorder)
     except Exception as error:
         recorder.unavailable("pytorch", f"this release of PyTorch cannot be hooked: {error!r}")
 

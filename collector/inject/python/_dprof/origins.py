@@ -37,11 +37,15 @@ def model_name(model: Any) -> str:
     return model_name(inner[0]) if inner and len(children) == 1 else type(model).__name__
 
 
+def has_known_callbacks(torch: Any) -> bool:
+    release = tuple(int(part) for part in str(torch.__version__).split(".")[:2])
+    return OLDEST_PYTORCH <= release <= NEWEST_PYTORCH
+
+
 def hook_operators(torch: Any, recorder: Recorder) -> str | None:
     """Returns what will be missing, and why."""
-    release = tuple(int(part) for part in str(torch.__version__).split(".")[:2])
     without_operators = f"kernels have modules but no operators: PyTorch {torch.__version__} is "
-    if not OLDEST_PYTORCH <= release <= NEWEST_PYTORCH:
+    if not has_known_callbacks(torch):
         return without_operators + "not among the releases that dprof knows"
     library = recorder.library
     first = torch.empty((3, 5, 7), dtype=torch.float32, device="cpu")
