@@ -185,7 +185,8 @@ class Diagnosis {
 
 void sort_findings(std::vector<Finding>& findings) {
   std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
-    return std::tuple(finding.kind != "hang", -finding.leading_pct(), finding.kind != "mismatch");
+    return std::tuple(finding.kind != "hang" && finding.kind != "stall", -finding.leading_pct(),
+                      finding.kind != "mismatch");
   });
 }
 

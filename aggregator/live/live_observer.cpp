@@ -224,7 +224,7 @@ class LiveObserver : public JobObserver {
     if (recent) {
       // The hang watch looks further back than the status does.
       std::erase_if(recent->findings, [](const analysis::Finding& finding) {
-        return finding.kind == "hang" || finding.kind == "mismatch";
+        return finding.kind == "hang" || finding.kind == "stall" || finding.kind == "mismatch";
       });
       recent->findings.insert(recent->findings.begin(), stuck_.begin(), stuck_.end());
       status_ = summarise_status(*recent, status_);

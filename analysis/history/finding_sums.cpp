@@ -217,7 +217,7 @@ std::vector<Finding> findings_of(const HistoryPart& whole, int first_listed) {
     if (!matters(finding, sum.wording)) {
       continue;
     }
-    if (finding.kind != "hang" && finding.kind != "mismatch") {
+    if (finding.kind != "hang" && finding.kind != "stall" && finding.kind != "mismatch") {
       finding.message += scope_sentence(sum, finding, whole.iterations);
     }
     for (const IterationRange run : sum.iterations) {

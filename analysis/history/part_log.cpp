@@ -96,7 +96,8 @@ void PartLog::add_to(History& history, const Run& run, const Analysis& analysis)
                              intersection(result.extent, {core_from_, until_}));
   // The events that would show an operation to have finished after all may lie past the part's end.
   std::erase_if(part.findings, [&](const FindingSum& sum) {
-    return is_shard_ || (sum.wording.kind == "hang" && until_ != AlignedTime::max());
+    return is_shard_ || ((sum.wording.kind == "hang" || sum.wording.kind == "stall") &&
+                         until_ != AlignedTime::max());
   });
   part.events = events_;
   part.rows_start = part.rows_end = history.rows_end();

@@ -306,7 +306,9 @@ void Past::finish(const Windows& windows, int iteration_count, Result& result) c
   if (const AlignedTime until = windows.cutter().until(); until != AlignedTime::max()) {
     const EventIndex index(whole_);
     use.unread_events = std::llround(index.total() - index.events_before(until, clocks_));
-    std::erase_if(result.findings, [](const Finding& finding) { return finding.kind == "hang"; });
+    std::erase_if(result.findings, [](const Finding& finding) {
+      return finding.kind == "hang" || finding.kind == "stall";
+    });
     result.extent.end = std::min(result.extent.end, until);
     result.history = use;
   }

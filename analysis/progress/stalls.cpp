@@ -13,9 +13,6 @@
 namespace dprof::analysis {
 namespace {
 
-/// Heartbeats come once a second, so a rank that lags more behind another has lost its connection.
-constexpr Nanos kHeartbeatLag = 2500 * kMillisecond;
-
 /// How far one rank has got in each of its sequences of operations.
 class Headway {
  public:

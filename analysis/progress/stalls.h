@@ -8,6 +8,9 @@
 
 namespace dprof::analysis {
 
+/// Heartbeats come once a second, so a rank that lags more behind another has lost its connection.
+constexpr Nanos kHeartbeatLag = 2500 * kMillisecond;
+
 /// Until when the rank is known to have lived. Null for an import, or after a clean exit.
 std::optional<LocalTime> stuck_until(const LastSeen& seen);
 

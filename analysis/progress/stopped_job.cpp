@@ -166,7 +166,9 @@ std::optional<Finding> find_stopped_job(const Run& run, const Job& job,
       return std::nullopt;
     }
   }
-  if (silence.length() < timeout_ns) {
+  // An operation that lacks a member says more, but needs a later heartbeat of that member.
+  const bool any_is_in_call = std::ranges::any_of(job.ranks, unfinished_call);
+  if (silence.length() < timeout_ns + (any_is_in_call ? kHeartbeatLag : 0)) {
     return std::nullopt;
   }
   const std::vector<RankIndex> odd = odd_ones_out(run, job);
@@ -175,8 +177,8 @@ std::optional<Finding> find_stopped_job(const Run& run, const Job& job,
       fmt::format("No rank has finished an iteration, or any other work, for {}. {}",
                   format_duration(silence.length()), place_of_rank(job, job.ranks[odd.front()]));
   finding.advice = fmt::format(
-      "Look at what {} wait{} for, with `py-spy dump` or `gdb -p` and in the log. No recorded "
-      "operation lacks a member. If the job is meant to pause for this long, raise --hang-timeout.",
+      "Look at what {} wait{} for, with `py-spy dump` or `gdb -p` and in the log. If the job is "
+      "meant to pause for this long, raise --hang-timeout.",
       name_ranks(finding.ranks), odd.size() == 1 ? "s" : "");
   for (RankIndex index = 0; index < job.ranks.size() && finding.evidence.size() < kMostPlacesShown;
        ++index) {

@@ -53,8 +53,8 @@ bool Selection::contains(const Job& job, CallRef member) const {
 
 // A finding about another rank stays: it is the answer to why the chosen ones wait.
 bool Selection::concerns(const Finding& finding) const {
-  const bool affects_all =
-      finding.kind == "hang" || finding.kind == "mismatch" || finding.kind == "straggler";
+  const bool affects_all = finding.kind == "hang" || finding.kind == "stall" ||
+                           finding.kind == "mismatch" || finding.kind == "straggler";
   const bool on_rank =
       affects_all || finding.ranks.empty() ||
       std::ranges::any_of(finding.ranks, [&](Rank rank) { return ranks_.contains(rank.value); });

@@ -70,7 +70,43 @@ TEST(Progress, TheTimeoutIsFiveSecondsOrTenStepsOrTheUsers) {
   }
 }
 
-TEST(Progress, APauseOnEveryRankIsNoHang) {
+/// Three ranks take five steps, and are then seen for `seconds` in the ranges `open`.
+TestJob job_that_stops(Nanos seconds, const std::vector<std::string>& open,
+                       const std::string& step = "step") {
+  TestJob job(3);
+  for (int rank = 0; rank < 3; ++rank) {
+    for (Nanos start = kStuckAt - 50 * kMs; start < kStuckAt; start += 10 * kMs) {
+      job[rank].range(step, start, start + 10 * kMs);
+      job[rank].kernel("gemm", start, start + 9 * kMs);
+    }
+    job[rank].live_on(kStuckAt, kStuckAt + seconds * kSecond, open[rank]);
+  }
+  return job;
+}
+
+TEST(Progress, AJobThatFinishesNoIterationHasHungWhateverItWaitsIn) {
+  const std::vector<std::string> open{"socket", "take_lock", "socket"};
+  const std::vector<Finding> findings = check(job_that_stops(6, open));
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_EQ(findings[0].kind, "hang");
+  EXPECT_THAT(findings[0].ranks, ElementsAre(Rank{1}));
+  EXPECT_THAT(findings[0].message, HasSubstr("Rank 1 was in 'take_lock'"));
+  EXPECT_EQ(check(job_that_stops(4, open)).size(), 0);
+}
+
+TEST(Progress, ACompilationAnEvaluationOrAnIdleServerIsNoHang) {
+  const std::vector<Finding> compiling =
+      check(job_that_stops(9, {"compile", "compile", "compile"}));
+  ASSERT_EQ(compiling.size(), 1);
+  EXPECT_EQ(compiling[0].kind, "stall");
+  EXPECT_EQ(compiling[0].reason, "compile");
+  TestJob evaluating = job_that_stops(9, {"", "", ""});
+  evaluating[0].kernel("gemm", kStuckAt + 7 * kSecond, kStuckAt + 8 * kSecond);
+  EXPECT_EQ(check(evaluating).size(), 0);
+  EXPECT_EQ(check(job_that_stops(9, {"", "", ""}, "step[DECODE bs=1]")).size(), 0);
+}
+
+TEST(Progress, APauseOnEveryRankBeforeAnyIterationIsNoHang) {
   TestJob job = running_job(2);
   job[0].mpi_start(kStuckAt, {0, Function::kRecv, kWorld, 8, 1});
   job[0].live_on(kStuckAt, 6 * kStuckAt, "checkpoint");
