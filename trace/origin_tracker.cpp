@@ -63,10 +63,14 @@ void OriginTracker::open(ThreadId thread, std::uint64_t id, Scope scope) {
   std::vector<OpenScope>& stack = threads_[thread];
   const bool in_backward = !stack.empty() && stack.back().is_backward;
   const bool is_node = scope.operator_name.starts_with(kBackwardNode);
-  // A node within a node belongs to a recomputed pass, whose numbers are another thread's.
+  // The engine's scope around a node has no number, except in a trace, but the node's own has. A
+  // node within a node belongs to a recomputed pass, whose numbers are another thread's.
+  const bool is_outermost_node =
+      in_backward && std::ranges::count(stack, true, &OpenScope::is_backward) == 1 &&
+      stack.back().scope.operator_name.substr(kBackwardNode.size()) == scope.operator_name;
   if (const auto forward = forwards_.find(scope.sequence);
-      is_node && !in_backward && forward != forwards_.end()) {
-    scope.module = forward->second.module;
+      is_outermost_node && forward != forwards_.end()) {
+    scope.module = stack.back().scope.module = forward->second.module;
   } else if (scope.module.empty() && !stack.empty()) {
     scope.module = stack.back().scope.module;
   }

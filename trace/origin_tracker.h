@@ -35,6 +35,7 @@ class OriginTracker {
   /// Closes the thread's innermost scope with that id, and any within it whose end was lost.
   void close(ThreadId thread, std::uint64_t id);
   void close_all() { threads_.clear(); }
+  bool is_in_scope(ThreadId thread) { return !threads_[thread].empty(); }
 
   /// The thread launches a kernel or a copy. Its origin is valid until the next change.
   Origin launch(ThreadId thread);

@@ -44,6 +44,7 @@ class NeedlessSyncRule : public Rule {
     std::map<std::uint32_t, double> by_label;
     blocking_.resize(graph.rank_count());
     for (RankIndex rank = 0; rank < graph.rank_count(); ++rank) {
+      std::map<int, Stretches> waits;
       for (const NodeId id : avoidable_syncs(graph, rank)) {
         const Node& sync = graph.nodes[id];
         scenario.release(id);
@@ -51,8 +52,11 @@ class NeedlessSyncRule : public Rule {
           blocking_[rank] += 1;
           const AlignedInterval blocked{{graph.nodes[sync.after].end_ns}, {sync.end_ns}};
           by_label[sync.label] += static_cast<double>(blocked.length());
-          sightings_.add(window, rank, blocked);
+          waits[sync.iteration].push_back(blocked);
         }
+      }
+      for (auto& [iteration, blocked] : waits) {
+        sight(window, rank, std::move(blocked));
       }
     }
     for (const auto& [label, ns] : by_label) {
@@ -84,7 +88,7 @@ class NeedlessSyncRule : public Rule {
         range.empty() ? "" : " within " + quoted_name(range), saving(finding));
     if (const std::optional<Place> line = sightings_.busiest_place(context)) {
       finding.where = line->where;
-      finding.message += fmt::format(" It stops longest at {}.", line->describe());
+      finding.message += fmt::format(" The line that stops it most is {}.", line->describe());
     }
     finding.evidence = {
         fmt::format("a rank is blocked there for {}",
@@ -93,6 +97,18 @@ class NeedlessSyncRule : public Rule {
   }
 
  private:
+  /// Each stop drains the GPU, however long it takes. Among many, the longest is where the step's
+  /// work is awaited, and would hide the line that stops again and again.
+  void sight(const WindowContext& window, RankIndex rank, Stretches blocked) {
+    constexpr std::size_t kManyStops = 3;
+    if (blocked.size() >= kManyStops) {
+      blocked.erase(std::ranges::max_element(blocked, {}, &AlignedInterval::length));
+    }
+    for (const AlignedInterval interval : blocked) {
+      sightings_.add(window, rank, interval);
+    }
+  }
+
   Series blocking_;  ///< How many times, for each rank.
   std::map<std::pair<std::string, std::string>, double> blocked_ns_;  ///< By call and range.
   Sightings sightings_;

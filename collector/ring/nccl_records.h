@@ -90,7 +90,7 @@ struct NcclPlanEndRecord {
 };
 
 enum class GraphStep : std::uint32_t {
-  kNodeVoid,       ///< `subject`, a node, is new or destroyed: nothing known of that id holds.
+  kNodeVoid,       ///< `subject`, a node, is new if `value` is 1, or else destroyed.
   kNodeCloned,     ///< `subject` is a copy of the node `value`.
   kInstantiating,  ///< This thread's next clones form an executable graph…
   kInstantiated,   ///< …which is `subject`.

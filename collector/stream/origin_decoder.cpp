@@ -46,7 +46,6 @@ void OriginDecoder::open(ThreadId thread, std::int64_t time, std::uint64_t id, S
 
 void OriginDecoder::close(ThreadId thread, std::int64_t time, std::uint64_t id) {
   if (id == ring::ScopeClosedRecord::kAll) {
-    open_.clear();
     events_.push_back({time, Action::kClose, thread, id});
   } else if (is_in_scope(thread)) {
     std::vector<std::uint64_t>& ids = open_[thread];
@@ -126,7 +125,8 @@ void OriginDecoder::observe(const ring::Record& record) {
 
 void OriginDecoder::observe_graph(const ring::Record& record) {
   const auto step = record.as<ring::GraphRecord>();
-  if (step.step == ring::GraphStep::kNodeVoid) {
+  // A node that is destroyed keeps its origin, since its last kernels may have yet to be told.
+  if (step.step == ring::GraphStep::kNodeVoid && step.value == 1) {
     events_.push_back({step.time, Action::kCreateNode, record.thread, step.subject});
   } else if (step.step == ring::GraphStep::kNodeCloned) {
     events_.push_back({step.time, Action::kCloneNode, record.thread, step.subject, step.value});
@@ -138,7 +138,7 @@ void OriginDecoder::set_node(std::uint64_t node, StringId origin) {
     nodes_.erase(node);
     return;
   }
-  // The nodes of an executable graph are not seen to end, and a job may build graphs without end.
+  // A job may build graphs without end.
   if (nodes_.size() >= kMostNodes) {
     nodes_.clear();
   }
@@ -178,6 +178,7 @@ void OriginDecoder::settle(LocalTime /*cut*/, Batch& /*batch*/) {
     apply(event);
   }
   events_.clear();
+  std::erase_if(open_, [this](const auto& thread) { return !tracker_.is_in_scope(thread.first); });
 }
 
 const std::string* OriginDecoder::own_origin(Correlation correlation,

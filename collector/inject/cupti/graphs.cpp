@@ -61,7 +61,7 @@ void on_graph_node(CUpti_CallbackId id, const CUpti_GraphData& graph) {
   if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) {
     last_launch.graph_node = node;
   }
-  emit_graph_step(GraphStep::kNodeVoid, node);
+  emit_graph_step(GraphStep::kNodeVoid, node, id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED ? 1 : 0);
 }
 
 void on_graph_step(GraphStep step, CUgraphExec graph) {
