@@ -5,6 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${DPROF_BUILD:-$root/build}
 conda_prefix=$root/build-conda
 frameworks_prefix=$root/build-frameworks
+pythons_prefix=$root/build-pythons
 
 packages_build=(build-essential cmake ninja-build pkg-config capnproto libcapnp-dev cppzmq-dev
   libzmq3-dev libsodium-dev libcli11-dev libcpp-httplib-dev libdw-dev libfmt-dev
@@ -100,6 +101,17 @@ install_firefox() {
   conda_tool >/dev/null &&
     "$(conda_tool)" create --quiet --yes --prefix "$root/build-geckodriver" \
       --override-channels --channel conda-forge geckodriver >/dev/null
+}
+
+# Each Python whose stacks dprof reads.
+install_pythons() {
+  local version
+  for version in 3.10 3.11 3.12 3.13 3.14; do
+    [ -x "$pythons_prefix/$version/bin/python" ] && continue
+    conda_tool >/dev/null || return 1
+    "$(conda_tool)" create --quiet --yes --prefix "$pythons_prefix/$version" --override-channels \
+      --channel conda-forge "python=$version" >/dev/null || return 1
+  done
 }
 
 # The viewer's linters. Building dprof needs no Node.

@@ -7,8 +7,9 @@ import time
 
 import pytest
 from collected import LIGHT, OFF, fakes_environment, play
+from exported import exported
 from harness import WRAP, dprof, wait_until
-from wrapped import job, processes
+from wrapped import job, processes, wrap
 
 
 def test_a_kernel_is_demangled_and_shares_its_launch_s_correlation():
@@ -18,6 +19,23 @@ def test_a_kernel_is_demangled_and_shares_its_launch_s_correlation():
         "scale(float*)", 3, 64, 32, 7)
     assert (call.name, call.correlation) == ("cuLaunchKernelEx", kernel.correlation)
     assert rows.source("cuda").available and rows.counters == {}
+
+
+@pytest.mark.parametrize("calls, expected", [
+    ("all", ["cuLaunchKernelEx", "cuStreamSynchronize", "cuStreamSynchronize"]),
+    ("kernel,memory", ["cuLaunchKernelEx"]),
+    ("sync:200000000", ["cuStreamSynchronize"]),
+    ("none", [])])
+def test_backtraces_are_taken_by_kind_and_length(tmp_path, calls, expected):
+    wrap(tmp_path, "--cudabacktrace", calls, sys.executable, "-c", """
+from fakes import *
+cuda = Cuda()
+cuda.launch()
+cuda.call("cuStreamSynchronize", 7)
+with cuda.calling("cuStreamSynchronize", 7):
+    time.sleep(0.25)""", env=fakes_environment(cuda=True))
+    query = "SELECT name FROM cuda_calls WHERE stack IS NOT NULL ORDER BY start_ns"
+    assert [name for (name,) in exported(tmp_path / "run.dprof")(query)] == expected
 
 
 def test_correlations_stay_apart_when_their_32_bits_come_round():

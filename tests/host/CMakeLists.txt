@@ -13,6 +13,7 @@ dprof_fake_library(fake_dcgm dcgm 4)
 
 if(MPI_FOUND)
   dprof_tool(late_rank SOURCES late_rank.cpp USES MPI::MPI_CXX)
+  target_compile_options(late_rank PRIVATE -g)
 endif()
 dprof_tool(blocking_calls SOURCES blocking_calls.cpp)
 dprof_tool(odd_frames SOURCES odd_frames.cpp)

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from harness import TOOLS, WRAP, built, findings, mpirun, report, run, stats
@@ -57,6 +58,14 @@ def test_a_busy_loop_is_named_with_its_function(tmp_path, perf):
     assert "computing" in message and "in `planted_loop()`, called from `main`" in message
     samples = {row["Name"]: int(row["Total Samples"]) for row in stats(output, "cpu_sample_sum")}
     assert samples["main"] > samples["planted_loop()"] > samples["usual_work()"] > 0
+
+
+def test_a_native_line_is_named_and_sample_needs_no_value(tmp_path, perf):
+    where = findings(report(trace(tmp_path, "--sample", *late_rank("compute"))), "straggler")[0]["where"]
+    assert where["file"].endswith("late_rank.cpp") and where["function"] == "planted_loop()"
+    lines = (Path(__file__).parent / "late_rank.cpp").read_text().splitlines()
+    first = next(number for number, text in enumerate(lines) if " burn(" in text)
+    assert first < where["line"] <= lines.index("}", first)
 
 
 @pytest.mark.parametrize("kind, function", [

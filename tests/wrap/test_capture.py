@@ -189,7 +189,7 @@ def test_stats_follow_the_report(tmp_path):
 def test_each_nsys_flag_that_dprof_lacks_gets_a_line_and_the_job_runs(tmp_path):
     done = wrap(tmp_path, "-w", "true", "--cuda-memory-usage=true", "-t", "nvtx,cublas",
                 "--cuda-graph-trace=node", "--cudabacktrace=kernel:500", *python("work('a')"))
-    for named in ("--show-output", "--cuda-memory-usage", "-t cublas", "--cudabacktrace"):
+    for named in ("--show-output", "--cuda-memory-usage", "-t cublas"):
         assert done.stderr.count(named) == 1
     assert ranges(only_rank(tmp_path)) == ["a"]
     assert "--cuda-memory-usage" not in run(WRAP, "--help").stdout

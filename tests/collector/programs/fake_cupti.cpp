@@ -126,6 +126,12 @@ void fake_node(CUgraphNode node, CUgraphNode original) {
               &resource);
 }
 
+void fake_destroy_node(CUgraphNode node) {
+  CUpti_GraphData graph{.node = node};
+  const CUpti_ResourceData resource{.resourceDescriptor = &graph};
+  fake.notify(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING, &resource);
+}
+
 /// With `running`, the record stays unfinished until `fake_finish`.
 FakeKernel* fake_kernel(const char* name, std::uint32_t correlation, std::uint64_t node,
                         std::uint64_t start, std::uint64_t end, int running) {
