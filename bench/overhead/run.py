@@ -160,8 +160,13 @@ class Bench:
     def pytorch(self) -> None:
         print("Step time of a PyTorch transformer")
         tools = [Tool("untraced", []), self.wrapped("default"),
+                 self.wrapped("no Python", "--python", "false"),
                  self.wrapped("sample", "--mode", "sample"), *self.nsys,
-                 Tool("torch.profiler", [], ["--profile"])]
+                 *[Tool("nsys, operators", [*tool.prefix[:-1], f"{tool.prefix[-1]}-operators",
+                                            "--pytorch=autograd-shapes-nvtx,functions-trace"])
+                   for tool in self.nsys],
+                 Tool("torch.profiler", [], ["--profile"]),
+                 Tool("torch.profiler, stacks", [], ["--profile", "--detail"])]
         workload = [sys.executable, str(Path(__file__).with_name("transformer.py"))]
         samples = self.sample(tools, workload, ["gpu-bound", "launch-bound"])
         limits = {("default", "gpu-bound"): 1, ("sample", "gpu-bound"): 0.2}
@@ -171,6 +176,10 @@ class Bench:
             else:
                 growth = [100 * (a / b - 1) for a, b in zip(values, samples["untraced", model])]
                 judge(f"{model}, {name}", growth, "%", limits.get((name, model)))
+        for model, limit in [("gpu-bound", 0.3), ("launch-bound", 3)]:
+            rounds = zip(*(samples[name, model] for name in ("default", "no Python", "untraced")))
+            judge(f"{model}, of which lines and operators",
+                  [100 * (full - plain) / bare for full, plain, bare in rounds], "%", limit)
         self.report_size(self.scratch / "default")
         if (peer := self.scratch / "nsys.nsys-rep").exists():
             judge("run size / nsys's report",

@@ -1,5 +1,5 @@
-"""transformer.py ORDERS ANSWERS [--profile]: trains the model that each order names for some steps,
-and answers with the nanoseconds that a step took."""
+"""transformer.py ORDERS ANSWERS [--profile [--detail]]: trains the model that each order names for
+some steps, and answers with the nanoseconds that a step took."""
 
 import contextlib
 import sys
@@ -43,7 +43,8 @@ def main() -> None:
         for name in map(str.strip, orders):
             profiler: ContextManager[Any] = contextlib.nullcontext()
             if "--profile" in sys.argv:
-                profiler = torch.profiler.profile()
+                detail = "--detail" in sys.argv
+                profiler = torch.profiler.profile(record_shapes=detail, with_stack=detail)
             with profiler:
                 spent = time_steps(steps[name], SHAPES[name][4])
             print(spent, file=answers, flush=True)

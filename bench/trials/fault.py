@@ -7,6 +7,7 @@ from pathlib import Path
 STEPS = 28
 RANKS = 4
 SIDES = {"sleep": "host", "spin": "host", "kernel": "gpu", "multiprocessors": "gpu"}
+REASONS = {"kernel": "more_work", "multiprocessors": "slower_device"}
 
 # In a trial's folder.
 READY = "ready-{rank}"  # The rank has started up and done its first step.

@@ -1,5 +1,6 @@
 """Inside a trial's rank: times its steps, and delays it between them as the fault says."""
 
+import inspect
 import os
 import time
 from pathlib import Path
@@ -41,3 +42,12 @@ class Planter:
             wait_for(LEAVE)
         elif self.rank in self.fault.ranks and self.fault.delay_s and done % self.fault.every == 0:
             self.delays[self.fault.kind](self.fault.delay_s)
+
+
+def delaying_lines(kind: str) -> set[int]:
+    """The line that makes the delay, which is the last of `after_step`, and those of `spin`."""
+    def lines_of(function: Callable[..., None]) -> range:
+        source, first = inspect.getsourcelines(function)
+        return range(first, first + len(source))
+
+    return {lines_of(Planter.after_step)[-1], *(lines_of(spin) if kind == "spin" else [])}

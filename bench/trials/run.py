@@ -15,7 +15,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from fault import RUN, SIDES, STEPS, load_fault, step_times_s
+from fault import REASONS, RUN, SIDES, STEPS, Fault, load_fault, step_times_s
+from planter import delaying_lines
 from record import RECORDERS, lacking
 
 TRIALS = {"gpu": 45, "timed": 200, "arithmetic": 200}
@@ -28,6 +29,8 @@ class Outcome:
     slowed: bool
     right: bool
     gain_error: float | None
+    side: str
+    is_explained: bool
     control_blamed: bool
     control_blamed_falsely: bool
     summary: str
@@ -56,6 +59,15 @@ def is_borne_out(straggler: Any, steps: list[float]) -> bool:
     return bool(excess >= step_gain_s(straggler) * (STEPS - WARM_UP) / 2)
 
 
+def is_explained(straggler: Any, fault: Fault) -> bool:
+    """A host's finding must name a line that the planter delays at, and a GPU's the reason."""
+    if SIDES[fault.kind] == "gpu":
+        return bool(straggler["reason"] == REASONS[fault.kind])
+    where = straggler["where"] or {}
+    return (Path(where.get("file") or "").name == "planter.py"
+            and where["line"] in delaying_lines(fault.kind))
+
+
 def judge(build: Path, trial: Path) -> Outcome:
     fault = load_fault(trial / "faulty")
     control, faulty = (step_times_s(trial / name) for name in ("control", "faulty"))
@@ -71,10 +83,12 @@ def judge(build: Path, trial: Path) -> Outcome:
     in_control = stragglers_of(build, trial / "control")
     return Outcome(
         slowed, right, abs(predicted_s / gain_s - 1) if slowed and right else None,
+        SIDES[fault.kind], right and all(is_explained(each, fault) for each in found),
         bool(in_control), not all(is_borne_out(each, control) for each in in_control),
         f"{trial.name}: {fault.kind} of {fault.share:.0%} on {fault.ranks} every {fault.every}; "
         f"step {1e3 * statistics.mean(healthy):.1f} ms, gain {1e3 * gain_s:.2f}, predicted "
-        f"{1e3 * predicted_s:.2f} for {sorted(blamed)}; control "
+        f"{1e3 * predicted_s:.2f} for {sorted(blamed)} {[each['reason'] for each in found]}; "
+        f"control "
         f"{[(each['ranks'], each['cause']) for each in in_control]}")
 
 
@@ -94,8 +108,14 @@ def print_figures(title: str, outcomes: list[Outcome], verbose: bool) -> None:
           f"  median error of the gain: {error:.1%}; target 5%: {verdict(error < 0.05)}\n"
           f"  controls with a straggler: {sum(each.control_blamed for each in outcomes)}, of which "
           f"{falsely} not borne out; target 1 in 20: {verdict(20 * falsely <= len(outcomes))}")
+    for side, answer in [("host", "the planted line"), ("gpu", "the right reason")]:
+        if faults := [each for each in slowed if each.side == side]:
+            explained = sum(each.is_explained for each in faults)
+            print(f"  {side} faults with {answer}: {explained} of {len(faults)}; target 90%: "
+                  f"{verdict(explained >= 0.9 * len(faults))}")
     for each in outcomes if verbose else []:
-        mark = "unslowed" if not each.slowed else "right" if each.right else "WRONG"
+        mark = ("unslowed" if not each.slowed else "WRONG" if not each.right
+                else "right" if each.is_explained else "no cause")
         print(f"  {mark:8} {each.summary}{' FALSELY' if each.control_blamed_falsely else ''}")
 
 
