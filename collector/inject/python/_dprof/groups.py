@@ -150,14 +150,18 @@ def follow_groups(torch: Any, recorder: Recorder) -> None:
     c10d._new_process_group_helper = create_and_follow
 
     # A group gets its description once it has its backends, and before they connect.
-    if describe := getattr(c10d.ProcessGroup, "_set_group_desc", None):
+    if hasattr(c10d.ProcessGroup, "_set_group_desc"):
+        describe = c10d.ProcessGroup._set_group_desc
+
         def describe_and_name(group: Any, description: str) -> None:
             describe(group, description)
             attempt(lambda: names.give(options_of(group), description))
 
         c10d.ProcessGroup._set_group_desc = describe_and_name
 
-    if split := getattr(c10d.ProcessGroup, "split_group", None):
+    if hasattr(c10d.ProcessGroup, "split_group"):
+        split = c10d.ProcessGroup.split_group
+
         def split_and_name(parent: Any, *arguments: Any, **keywords: Any) -> Any:
             with names.lent(keywords.get("opts") or options_of(parent), keywords.get("group_desc")):
                 return split(parent, *arguments, **keywords)
