@@ -4,6 +4,7 @@
 #include "report/figure_names.h"
 #include "report/formats.h"
 #include "report/json_attempts.h"
+#include "report/json_history.h"
 #include "report/json_layout.h"
 #include "report/json_verdict.h"
 #include "trace/names.h"
@@ -300,6 +301,8 @@ void write_json(const Result& result, std::ostream& out,
                  return Json{{"up_to_bytes", bucket.up_to_bytes}, {"transfers", bucket.transfers}};
                });
   report.value("slow_peer", result.fabric.slow_peer);
+  report.array("changes", result.changes, change_json);
+  report.value("history", result.history ? history_json(*result.history) : Json());
   report.array("attempts", attempts, attempt_json);
   report.value("quality", quality_json(result.quality));
   report.close();

@@ -90,6 +90,9 @@ Command report_command_with(const Analyser& analyse) {
           {"-o,--output", "FILE", "Write to this file instead of standard output."},
           {"--save", "FILE", "Also write the plain text report to this file."},
           {"--all", "", "In text, show every finding, iteration, rank and link, not one screen."},
+          {"--quick", "",
+           "Take a few seconds however long the run, as the report at a job's end does: read only "
+           "the newest events, and the rest from the history that was kept while the job ran."},
           {.flags = "--what-if",
            .value_name = "CHANGE",
            .help = "Price a change by replay: rank=3 (set to its peers' median), balance (the same "

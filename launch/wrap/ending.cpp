@@ -61,7 +61,7 @@ std::string report_command_line(const fs::path& run) {
 
 /// A report of part of the job is shown, but not saved as if it were the whole.
 bool show_report(const fs::path& run, bool is_whole) {
-  std::vector<std::string> words{"report", run};
+  std::vector<std::string> words{"report", run, "--quick"};
   if (is_whole) {
     words.insert(words.end(), {"--save", run / kSavedReport});
   }

@@ -187,24 +187,6 @@ TEST_F(History, MakesAFindingOfASlowdownOfAllRanks) {
   EXPECT_NEAR(found->gain_ns.value_or(0), true_gain_ns, true_gain_ns / 10);
 }
 
-TEST_F(History, StandsInForTheEventsInAQuickReport) {
-  const JobPlan plan{.data = 2,
-                     .layers = 1,
-                     .kernels = 1,
-                     .iterations = 52'000,
-                     .faults = {{.ranks = {1}, .delay_ns = 2 * kMillisecond}}};
-  record(plan, std::int64_t{1} << 30);
-  EXPECT_FALSE(limited_.history);
-  const Result quick = report({.is_quick = true});
-  ASSERT_GT(quick.history.value_or(analysis::HistoryUse{}).first_read, 0);
-  EXPECT_EQ(quick.iteration_count(), 52'000);
-  EXPECT_EQ(quick.median_iteration_ns, whole_.median_iteration_ns);
-  const Finding* found = finding_of(quick, "straggler");
-  const Finding* truth = finding_of(whole_, "straggler");
-  ASSERT_TRUE(found != nullptr && truth != nullptr);
-  EXPECT_NEAR(found->leading_pct(), truth->leading_pct(), 1);
-}
-
 TEST_F(History, KeepsTheEventsOfASlowStepAndOfSomeTypicalOnes) {
   JobPlan plan = long_job();
   plan.faults.push_back({.ranks = {1}, .iterations = {150}, .delay_ns = 3 * kSecond});

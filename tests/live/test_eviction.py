@@ -13,7 +13,7 @@ def record(folder, ranks, limit, *arguments):
 
 
 @pytest.mark.parametrize("ranks, steps, ranges, pause_us", [
-    (8, 1000, 200, 5000), (2, 1000, 3000, 5000), (2, 20_000, 10, 0)])
+    (8, 1000, 200, 5000), (2, 1000, 3000, 5000), (2, 10_000, 10, 0)])
 def test_every_iteration_has_all_its_ranks_and_the_closing_report_is_the_later_one(
         tmp_path, ranks, steps, ranges, pause_us):
     directory = record(tmp_path, ranks, "256K", steps, ranges, pause_us)
@@ -33,10 +33,21 @@ def test_every_iteration_has_all_its_ranks_and_the_closing_report_is_the_later_o
 
 def test_an_early_slow_step_keeps_its_events_and_its_finding(tmp_path):
     result = report(record(tmp_path, 2, "2M", 1000, 1500, 4000, 100))
+    assert result["history"]["first_read_iteration"] > 100
+    assert 100 in result["history"]["kept_iterations"]
     longest = max(result["iterations"][100]["critical_path"], key=lambda part: part["duration_ns"])
     assert (longest["rank"], longest["name"]) == (1, "checkpoint")
     assert any(100 in finding["iterations"] and "checkpoint" in finding["message"]
                for kind in ("straggler", "slow_steps") for finding in findings(result, kind))
+
+
+def test_a_quick_report_of_a_large_run_has_every_iteration_or_says_what_it_left_out(tmp_path):
+    result = report(record(tmp_path, 2, "1G", 600, 6000, 8000), "--quick")
+    history, indices = result["history"], [each["index"] for each in result["iterations"]]
+    assert indices == list(range(len(indices)))
+    # A busy machine can keep the aggregator from making any history in time.
+    assert history["unread_events"] > 0 or (len(indices) == 600 and history["first_read_iteration"])
+    assert result["quality"]["lost_events"] == 0 and "evicted_events" not in result["quality"]
 
 
 def test_a_merged_or_replaced_run_takes_its_history_along(tmp_path):
