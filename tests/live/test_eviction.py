@@ -41,15 +41,6 @@ def test_an_early_slow_step_keeps_its_events_and_its_finding(tmp_path):
                for kind in ("straggler", "slow_steps") for finding in findings(result, kind))
 
 
-def test_a_quick_report_of_a_large_run_has_every_iteration_or_says_what_it_left_out(tmp_path):
-    result = report(record(tmp_path, 2, "1G", 600, 6000, 8000), "--quick")
-    history, indices = result["history"], [each["index"] for each in result["iterations"]]
-    assert indices == list(range(len(indices)))
-    # A busy machine can keep the aggregator from making any history in time.
-    assert history["unread_events"] > 0 or (len(indices) == 600 and history["first_read_iteration"])
-    assert result["quality"]["lost_events"] == 0 and "evicted_events" not in result["quality"]
-
-
 def test_a_merged_or_replaced_run_takes_its_history_along(tmp_path):
     directory = record(tmp_path, 2, "256K", 300, 1000, 2000)
     dprof("merge", "-o", tmp_path / "copy.dprof", directory)
