@@ -156,7 +156,10 @@ void Cutter::advance(const Job& job, const std::vector<RankSurvey>& surveys) {
   if (core_start_ == AlignedTime::max()) {
     return;
   }
-  read_start_ = std::min(core_start_, time_after(events_before(core_start_) - margin_events_));
+  // What the next part of a running job will read cannot be evicted, and a part can be tiny.
+  const double margin =
+      is_done() ? std::min(margin_events_, kMarginShare * events_passed()) : margin_events_;
+  read_start_ = std::min(core_start_, time_after(events_before(core_start_) - margin));
   last_counted_start_ = job.iteration_count > 0 ? AlignedTime::max() : last_counted_start_;
   bool has_more_markers = false;
   for (RankIndex index = 0; index < job.ranks.size(); ++index) {
