@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""How quickly the viewer opens and zooms a simulated run of 1,024 ranks and 100 million events.
+"""How quickly the viewer opens, zooms and searches a simulated run of 1,024 ranks and 100 million events.
 
 Times in the browser run from the command's start, or the wheel's turn, until everything in sight
 has been fetched and drawn.
@@ -48,19 +48,30 @@ def show(name: str, values: list[float], unit: str, target: float | None = None)
     print(f"{name}: {statistics.median(values):.4g} {unit}{spread}{verdict}", flush=True)
 
 
-def all_strips_ms(address: str, length_ns: int) -> list[float]:
-    """The server's answer for every rank at once, from the whole run down to microseconds."""
+def fetch(address: str, route: str, query: str) -> tuple[bytes, float]:
+    """The server's answer, and the milliseconds that it took."""
     root, token = address.split("?")
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    before = time.perf_counter()
+    with opener.open(f"{root}api/{route}?{token}&{query}") as answer:
+        return answer.read(), 1000 * (time.perf_counter() - before)
+
+
+def searches_ms(address: str, length_ns: int) -> list[float]:
+    """For nearly every name, for one and for none, from the run's ends and from its middle."""
+    return [fetch(address, "match", f"text={text}&from={start}&group=0&tie=0&direction={way}")[1]
+            for text in ["", "e", "AllReduce", "absent"]
+            for start in [0, length_ns // 2, length_ns] for way in ["on", "back"]]
+
+
+def all_strips_ms(address: str, length_ns: int) -> list[float]:
+    """The server's answer for every rank at once, from the whole run down to microseconds."""
     times = []
     for step in range(ZOOM_STEPS + 3):
         span = length_ns // 3**step
         start = (length_ns - span) // 2
         query = f"rows=0-&from={start}&to={start + span}&resolution={2 * span // SCREEN_PIXELS}"
-        before = time.perf_counter()
-        with opener.open(f"{root}api/activity?{token}&{query}") as answer:
-            answer.read()
-        times.append(1000 * (time.perf_counter() - before))
+        times.append(fetch(address, "activity", query)[1])
     return times
 
 
@@ -76,6 +87,10 @@ def measure(browser: Any, scratch: Path, length_ns: int, rounds: int) -> None:
     before = time.perf_counter()
     with browser.viewer(run, cache=cache) as address:
         show("first visit, with the analysis", [time.perf_counter() - before], "s")
+        first, waited_ms = fetch(address, "match", "text=&from=0&group=0&tie=0")
+        show(f"after that, until {json.loads(first)['total']:,} slices are indexed",
+             [waited_ms / 1000], "s")
+        show("server, a search", searches_ms(address, length_ns), "ms", 2000)
         show("server, strips of all ranks", all_strips_ms(address, length_ns), "ms", 200)
     kept = sum(file.stat().st_size for file in cache.rglob("*") if file.is_file())
     show("kept in the cache", [kept / 1e6], "MB")
