@@ -93,7 +93,10 @@ analysis::Stretches write_spans(const analysis::Result& result, const RecordFold
   RecordWriter path(folder.file("path"));
   result.for_each_iteration([&](const analysis::Iteration& iteration) {
     const StringId name = texts.intern(iteration.name);
-    iterations.append(SpanRecord{iteration.interval, name, iteration.index});
+    iterations.append(SpanRecord{.interval = iteration.interval,
+                                 .name = name,
+                                 .iteration = iteration.index,
+                                 .iteration_class = iteration.iteration_class});
     AlignedInterval stretch = iteration.interval;
     for (const analysis::RowIteration& row : iteration.rows) {
       by_row[row.row].push_back(

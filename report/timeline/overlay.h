@@ -44,6 +44,7 @@ struct SpanRecord {
   Rank rank{kUnknown};
   DeviceIndex device = kUnknown;
   analysis::PathKind kind = analysis::PathKind::kHost;
+  analysis::IterationClass iteration_class = analysis::IterationClass::kSteady;  ///< Of the job's.
 };
 
 struct RowRecord {

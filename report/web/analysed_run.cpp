@@ -26,8 +26,9 @@ analysis::Result write_analysis(const Run& run, analysis::Options options,
   analysis::Analysis analysis = write_overlay(run, options, folder);
   const Timeline timeline(run, Overlay(folder), options);
   write_activity(timeline, folder);
-  write_records(folder.file("overview"),
-                gzip(overview_json(run, analysis, timeline, options), Effort::kSmall));
+  write_records(
+      folder.file("overview"),
+      gzip(overview_json(run, analysis, timeline, ActivityIndex(folder), options), Effort::kSmall));
   return std::move(analysis.result);
 }
 

@@ -10,6 +10,7 @@
 #include "report/budget_parts.h"
 #include "report/formats.h"
 #include "report/web/kernel_names.h"
+#include "report/web/parallel_views.h"
 #include "trace/metrics.h"
 #include "trace/names.h"
 #include "trace/optional_json.h"
@@ -94,6 +95,7 @@ analysis::Result brief_copy(analysis::Result& result) {
   brief.iterations_left_out = 0;
   brief.revisit_iterations = nullptr;
   brief.waits.clear();
+  brief.parallelism.all_to_all.clear();
   return brief;
 }
 
@@ -114,7 +116,10 @@ Json trimmed_report(analysis::Result brief, const std::vector<analysis::Iteratio
   for (analysis::Finding& finding : brief.findings) {
     iteration_lists.push_back(format_numbers(std::exchange(finding.iterations, {}), 4));
   }
-  keep_largest(brief.operations, &analysis::OperationSummary::count, "operations", omitted);
+  keep_largest(
+      brief.operations,
+      [](const auto& operation) { return std::pair(operation.total_ns, operation.count); },
+      "operations", omitted);
   keep_largest(brief.fabric.links, &analysis::LinkSummary::tx_bytes, "links", omitted);
   keep_largest(brief.fabric.gpus, &analysis::GpuSummary::throttled_pct, "gpus", omitted);
   keep_largest(brief.fabric.traffic, &analysis::PeerTraffic::peer_wait_ns, "traffic", omitted);
@@ -337,7 +342,7 @@ Json counters_json(const analysis::Quality& quality) {
 }  // namespace
 
 std::string overview_json(const Run& run, analysis::Analysis& analysis, const Timeline& timeline,
-                          const analysis::Options& options) {
+                          const ActivityIndex& activity, const analysis::Options& options) {
   const analysis::Result& result = analysis.result;
   const std::size_t most_columns = std::clamp<std::size_t>(
       kMostHeatCells / std::max<std::size_t>(result.rows.size(), 1), 1, kMostIterations);
@@ -354,6 +359,12 @@ std::string overview_json(const Run& run, analysis::Analysis& analysis, const Ti
   overview["report"] = trimmed_report(std::move(brief), shown, omitted);
   overview["filter"] = filter_json(run, options, numbers);
   overview["budget"] = budget_json(result);
+  overview["schedule"] = schedule_json(result, timeline.overlay(), activity);
+  std::size_t matrices_left_out = 0;
+  overview["all_to_all"] = all_to_all_json(result.parallelism, matrices_left_out);
+  if (matrices_left_out > 0) {
+    omitted["all_to_all"] = matrices_left_out;
+  }
   overview["classes"] = classes_json(result);
   overview["throttle_reasons"] = throttle_reasons_json();
   overview["duration_ns"] = result.extent.length();

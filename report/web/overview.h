@@ -4,12 +4,12 @@
 
 #include <string>
 
-#include "report/timeline/timeline.h"
+#include "report/web/activity.h"
 
 namespace dprof::report {
 
 /// `analysis` is the same afterwards.
 std::string overview_json(const Run& run, analysis::Analysis& analysis, const Timeline& timeline,
-                          const analysis::Options& options);
+                          const ActivityIndex& activity, const analysis::Options& options);
 
 }  // namespace dprof::report

@@ -43,7 +43,7 @@ class App {
       this.summary,
       this.connection.node,
       button("◐", () => theme.toggle(), { class: "quiet", title: "Light or dark", "aria-label": "Light or dark" }));
-    this.overview.metric = readAddress().metric;
+    this.overview.choices.set("heat", readAddress().metric);
     this.show(overview);
     window.addEventListener("popstate", () => this.followAddress());
     window.addEventListener("beforeprint", () => this.overview.setPrinting(true));
@@ -103,7 +103,7 @@ class App {
 
   address() {
     const place = this.view === "timeline" ? this.timeline.scene.place() : {};
-    return { view: this.view, metric: this.overview.metric, place };
+    return { view: this.view, metric: this.overview.choices.get("heat") ?? "", place };
   }
 
   noteAddress() {

@@ -1,12 +1,23 @@
 // Paints a row's activity. Where a pixel holds several activities, they are stacked by their shares.
 
-import { clamp, firstAbove, onStripe } from "../canvas.js";
-import { ACTIVITIES, WHOLE_SHARE } from "../source/decode.js";
-import { channels, colour } from "../theme.js";
+import { clamp, firstAbove, onStripe } from "./canvas.js";
+import { percent } from "./format.js";
+import { ACTIVITIES, WHOLE_SHARE } from "./source/decode.js";
+import { channels, colour } from "./theme.js";
 
-/** @import {Pen} from "../canvas.js" */
-/** @import {Piece, Strip} from "../types.js" */
-/** @import {Scene} from "./scene.js" */
+/** @import {Pen} from "./canvas.js" */
+/** @import {Piece, Stretch, Strip} from "./types.js" */
+/** @typedef {{view: Stretch, gutter: number, width: number}} Axis A plot of `width` pixels, after the labels. */
+
+export const ACTIVITY_NAMES = new Map(Object.entries({
+  compute: "Compute",
+  overlap: "Compute and communication",
+  transfer: "Transfer",
+  waiting: "Waiting",
+  communication: "Other communication",
+  memory: "Copy",
+  idle: "Idle or not captured",
+}));
 
 const KINDS = ACTIVITIES.length;
 const WAITING = ACTIVITIES.indexOf("waiting");
@@ -15,12 +26,12 @@ const LOWEST_STRIPED_ROW = 7;
 
 /**
  * For each pixel of the plot, each activity's share of it.
- * @param {Scene} scene
+ * @param {Axis} axis
  * @param {Piece<Strip>[]} pieces
  */
-function sharesByPixel(scene, pieces) {
-  const { view, width } = scene;
-  const scale = width / scene.span;
+function sharesByPixel(axis, pieces) {
+  const { view, width } = axis;
+  const scale = width / (view.end - view.start);
   const sums = new Float32Array(width * KINDS);
   for (const { start, end, data: strip } of pieces) {
     const [first, last] = [Math.max(start, view.start), Math.min(end, view.end)];
@@ -43,12 +54,12 @@ function sharesByPixel(scene, pieces) {
 /** Collects strips in one image, which is much quicker than drawing their cells one by one. */
 export class StripPainter {
   /**
-   * @param {Scene} scene
+   * @param {Axis} axis
    * @param {number} height
    */
-  constructor(scene, height) {
-    this.scene = scene;
-    this.image = new ImageData(scene.width, Math.max(1, Math.ceil(height)));
+  constructor(axis, height) {
+    this.axis = axis;
+    this.image = new ImageData(axis.width, Math.max(1, Math.ceil(height)));
     this.pixels = new Uint32Array(this.image.data.buffer);
     const names = [...ACTIVITIES, "idle", "waiting-stripe"];
     const bytes = Uint8Array.from(names.flatMap((name) => [...channels(colour(name)), 255]));
@@ -57,13 +68,14 @@ export class StripPainter {
 
   /**
    * @param {number} row
+   * @param {Piece<Strip>[]} pieces
    * @param {number} top
    * @param {number} height
    */
-  add(row, top, height) {
+  add(row, pieces, top, height) {
     const { pixels, inks } = this;
-    const width = this.scene.width;
-    const sums = sharesByPixel(this.scene, this.scene.loader.strips(row));
+    const width = this.axis.width;
+    const sums = sharesByPixel(this.axis, pieces);
     const bottom = Math.round(top) + height - 1;
     const striped = height >= LOWEST_STRIPED_ROW;
     for (let x = 0; x < width; x++) {
@@ -89,22 +101,21 @@ export class StripPainter {
     const sheet = new OffscreenCanvas(this.image.width, this.image.height);
     sheet.getContext("2d")?.putImageData(this.image, 0, 0);
     pen.imageSmoothingEnabled = false;
-    pen.drawImage(sheet, this.scene.gutter, 0);
+    pen.drawImage(sheet, this.axis.gutter, 0);
   }
 }
 
 /**
- * The activities at a place on the screen, with their shares of its pixel.
- * @param {Scene} scene
- * @param {number} row
+ * The activities at a place on the screen, a line for each, with their shares of its pixel.
+ * @param {Axis} axis
+ * @param {Piece<Strip>[]} pieces
  * @param {number} x
- * @returns {[activity: string, share: number][]}
  */
-export function activitiesAt(scene, row, x) {
-  const pixel = clamp(Math.floor(x - scene.gutter), 0, scene.width - 1);
-  const sums = sharesByPixel(scene, scene.loader.strips(row));
+export function activitiesAt(axis, pieces, x) {
+  const pixel = clamp(Math.floor(x - axis.gutter), 0, axis.width - 1);
+  const sums = sharesByPixel(axis, pieces);
   return ACTIVITIES.flatMap((name, kind) => {
     const share = sums[pixel * KINDS + kind];
-    return share > 0.01 ? [[name, share]] : [];
-  });
+    return share > 0.01 ? `${ACTIVITY_NAMES.get(name)}${share > 0.99 ? "" : ` ${percent(100 * share)}`}` : [];
+  }).join("\n") || "Idle or not captured";
 }

@@ -48,6 +48,7 @@
  * @property {boolean} overlap_is_upper_bound
  * @property {string | null} gpu_not_collected
  * @property {Figures} totals
+ * @property {Record<string, number>} coordinates By the roles of the layout.
  *
  * @typedef {object} Operation
  * @property {string | null} communicator
@@ -57,6 +58,8 @@
  * @property {Figure} bus_bandwidth_gbps
  * @property {Figure} communicator_size
  * @property {Figure} median_transfer_ns
+ * @property {Figure} least_bytes Where the sizes vary.
+ * @property {Figure} most_bytes
  *
  * @typedef {object} Quality
  * @property {number} events
@@ -82,6 +85,9 @@
  * @property {(TableRow & {ranks: number[]})[]} clocks
  * @property {{matched: number, partial: number, unmatched: number}} collectives
  * @property {Operation[]} operations
+ * @property {{communicator: string, name: string | null, role: string | null, role_is_inferred: boolean}[]} groups
+ * @property {{dimensions: {role: string, size: number, is_inferred: boolean, is_nested: boolean}[],
+ *   microbatches: Figure}} layout
  * @property {TableRow[]} links
  * @property {(TableRow & {throttle_reasons: string[]})[]} gpus
  * @property {TableRow[]} traffic
@@ -99,11 +105,22 @@
  * @property {number[]} rows Indices into the report's ranks.
  * @property {string[]} sections
  *
+ * @typedef {object} ScheduleFacts One pipeline in one step; see parallel_views.h.
+ * @property {number} iteration
+ * @property {{stage: number, row: number}[]} stages
+ * @property {string} strips In Base64.
+ * @property {(Stretch & {from_row: number, to_row: number, bytes: Figure, operation: number})[]} transfers
+ *
+ * @typedef {Stretch & ScheduleFacts} Schedule
+ * @typedef {{communicator: string, ranks: number[], bytes: Figure[][]}} Matrix By sender, then receiver.
+ *
  * @typedef {object} Overview
  * @property {Report} report
  * @property {{ranks_left_out: number[], iterations: string | null}} filter The chosen iterations; null for all.
  * @property {{key: string, name: string, ns: Figure}[]} budget Of the mean steady step, largest first.
  * @property {{class: IterationClass, iterations: number, total_ns: number}[]} classes
+ * @property {Schedule | null} schedule
+ * @property {Matrix[]} all_to_all
  * @property {{bit: number, name: string}[]} throttle_reasons
  * @property {number} duration_ns
  * @property {Stretch} home Where the timeline opens.

@@ -19,6 +19,8 @@ import { hideTip, showTip } from "../tooltip.js";
  * @property {boolean} isPrinting Whether to show all that is otherwise folded away.
  * @property {(place: Place) => void} visit
  * @property {(height: number, label: string, drawing: Drawing) => Chart} chart
+ * @property {Map<string, string>} choices What the reader has chosen in a card, by the card's id.
+ * @property {(card: string, choice: string) => void} choose
  * @property {Map<string, import("./table.js").TableState>} tables Outlives a new analysis.
  */
 

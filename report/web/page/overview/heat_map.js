@@ -158,12 +158,9 @@ function heatDrawing(overview, metric, rowsPerBand, height) {
   };
 }
 
-/**
- * @param {Context} context
- * @param {string} chosen
- * @param {(metric: string) => void} choose
- */
-export function heatCard({ overview, chart }, chosen, choose) {
+/** @param {Context} context */
+export function heatCard({ overview, chart, choices, choose }) {
+  const chosen = choices.get("heat") ?? "";
   const { iterations, ranks, typical } = overview.report;
   const title = "Ranks × iterations";
   if (iterations.length === 0) {
@@ -172,15 +169,15 @@ export function heatCard({ overview, chart }, chosen, choose) {
   const metric = METRICS.has(chosen) ? chosen : typical.wait_ns ? "wait_ns" : "span_ns";
   const rowsPerBand = Math.ceil(ranks.length / MOST_BANDS);
   const height = BOTTOM + clamp(ranks.length * 30, 60, ranks.length > 32 ? 3 * MOST_BANDS : 224);
-  const choices = [...METRICS].map(([key, name]) =>
-    button(name, () => choose(key), { "aria-pressed": String(key === metric) }));
+  const buttons = [...METRICS].map(([key, name]) =>
+    button(name, () => choose("heat", key), { "aria-pressed": String(key === metric) }));
   const remarks = [
     metric === "wait_ns" && "A late rank waits least: the others wait for it.",
     iterations.some((one) => one.class !== "steady") && "The scale is that of the steady steps; others are underlined.",
     rowsPerBand > 1 && `Each line shows the most unusual of ${rowsPerBand} ranks.`,
     overview.iteration_stride > 1 && `Each column is the slowest of ${overview.iteration_stride} iterations.`,
   ];
-  return card("heat", title, element("span", "joined", ...choices),
+  return card("heat", title, element("span", "joined", ...buttons),
     chart(height, title, heatDrawing(overview, metric, rowsPerBand, height)).node,
     note(remarks.filter(Boolean).join(" ")));
 }

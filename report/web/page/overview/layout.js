@@ -1,10 +1,10 @@
 // The job as a grid of its ranks, with those marked that a finding or a blind spot names.
 
 import { button, element, legend } from "../dom.js";
-import { duration } from "../format.js";
+import { capitalised, duration } from "../format.js";
 import { rankCount } from "../ranks.js";
 import { hideTip, showTip } from "../tooltip.js";
-import { card } from "./chart.js";
+import { card, note } from "./chart.js";
 import { findingPlace } from "./findings.js";
 
 /** @import {Context} from "./chart.js" */
@@ -13,6 +13,8 @@ import { findingPlace } from "./findings.js";
 
 /** With more, a cell is too small for its number. */
 const MOST_NUMBERED = 128;
+/** Lines of small cells that are no longer than this stand side by side. */
+const MOST_IN_SHORT_LINE = 8;
 
 /**
  * A finding about every rank singles out none.
@@ -40,6 +42,7 @@ function rankCell({ overview, visit }, row) {
     title: `Rank ${row.rank}`,
     facts: [
       ["Host", row.host],
+      ["Place", Object.entries(row.coordinates).map(([role, at]) => `${role} ${at}`).join(", ") || null],
       ["Compute, in the whole run", duration(row.totals.compute_ns)],
       ["Waiting, in the whole run", duration(row.totals.wait_ns)],
       ["Finding", findings[index]?.message.replaceAll("`", "") ?? null],
@@ -64,17 +67,46 @@ function linesBy(ranks, nameOf) {
   return [...lines].map(([name, own]) => ({ name, ranks: own }));
 }
 
+/**
+ * @param {Row} row
+ * @param {string[]} roles
+ */
+const placeIn = ({ coordinates }, roles) => roles.map((role) => `${role} ${coordinates[role] ?? "unknown"}`).join(", ");
+
+/**
+ * A line for each place in the outermost dimension. Within it, each group of the innermost stands together.
+ * @param {Context} context
+ * @param {Row[]} ranks
+ * @param {string[]} roles Outermost first. With fewer than two, the lines are hosts.
+ */
+function grid(context, ranks, roles) {
+  const order = new Intl.Collator("en", { numeric: true });
+  const lines = roles.length < 2 ? linesBy(ranks, ({ host }) => host ?? "Host not named") : linesBy(
+    [...ranks].sort((a, b) => order.compare(placeIn(a, roles), placeIn(b, roles))),
+    (row) => capitalised(placeIn(row, roles.slice(0, 1))));
+  const isClustered = roles.length > 2;
+  /** @param {Row[]} own */
+  const cells = (own) => own.map((row) => rankCell(context, row));
+  const looks = [ranks.length > MOST_NUMBERED && "dense", lines[0].ranks.length > MOST_IN_SHORT_LINE && "long"];
+  return element("div", ["rank-grid", ...looks].filter(Boolean).join(" "), ...lines.map((line) =>
+    element("div", "grid-line", element("span", { title: line.name }, line.name), isClustered
+      ? element("div", "clustered", ...linesBy(line.ranks, (row) => placeIn(row, roles.slice(0, -1)))
+        .map((cluster) => element("div", { class: "cluster", title: cluster.name }, ...cells(cluster.ranks))))
+      : element("div", "", ...cells(line.ranks)))));
+}
+
 /** @param {Context} context */
 export function layoutCard(context) {
-  const rows = context.overview.report.ranks;
-  const ranks = rows.filter((row, i) => row.rank !== rows[i - 1]?.rank);
+  const { ranks: rows, layout: { dimensions } } = context.overview.report;
   if (rankCount(context.overview) < 2) {
     return null;
   }
-  const lines = linesBy(ranks, ({ host }) => host ?? "Host not named");
-  return card("layout", "Layout", element("span", "aside", "By host"),
-    element("div", ranks.length > MOST_NUMBERED ? "rank-grid dense" : "rank-grid",
-      ...lines.map((line) => element("div", "grid-line", element("span", { title: line.name }, line.name),
-        element("div", "", ...line.ranks.map((row) => rankCell(context, row)))))),
-    legend([["alert", "Named by a finding"], ["unseen", "Not seen whole"]]));
+  const whole = dimensions.filter(({ is_nested }) => !is_nested);
+  const nested = dimensions.filter(({ is_nested }) => is_nested).map(({ role, size }) => `, with ${role} ${size}`);
+  const inferred = dimensions.filter(({ is_inferred }) => is_inferred).map(({ role }) => role);
+  const name = whole.map(({ role, size }) => `${role} ${size}`).join(" × ") + nested.join("");
+  return card("layout", "Layout", element("span", "aside", name),
+    grid(context, rows.filter((row, i) => row.rank !== rows[i - 1]?.rank), whole.map(({ role }) => role)),
+    legend([["alert", "Named by a finding"], ["unseen", "Not seen whole"]]),
+    note(inferred.length > 0 && `Inferred from the operations, since no name says so: ${inferred.join(", ")}.`));
 }

@@ -1,6 +1,7 @@
 // The overview: the answer first, then the figures behind it. It only formats the analysis.
 
 import { button, element, setChildren } from "../dom.js";
+import { allToAllCard } from "./all_to_all.js";
 import { bandwidthCard } from "./bandwidth.js";
 import { breakdownCard } from "./breakdown.js";
 import { budgetCard } from "./budget.js";
@@ -9,6 +10,7 @@ import { classesCard } from "./classes.js";
 import { findingsCard } from "./findings.js";
 import { heatCard } from "./heat_map.js";
 import { layoutCard } from "./layout.js";
+import { scheduleCard } from "./schedule.js";
 import {
   clocksCard, collectivesCard, copiesCard, caveatsAbout, hardwareCards, kernelsCard, qualityCard, ranksCard,
 } from "./tables.js";
@@ -23,8 +25,8 @@ const pair = (...cards) => cards.some(Boolean) && element("div", "pair", ...card
 export class OverviewPage {
   cards = element("div", "cards");
   node = element("main", { class: "overview", tabindex: "-1" }, this.cards);
-  /** The heat map's figure; "" for the most telling one. */
-  metric = "";
+  /** @type {Map<string, string>} */
+  choices = new Map();
   /** @type {Chart[]} */
   charts = [];
   tables = new Map();
@@ -52,6 +54,8 @@ export class OverviewPage {
       isPrinting: this.isPrinting,
       visit: this.visit,
       tables: this.tables,
+      choices: this.choices,
+      choose: (card, choice) => this.choose(card, choice, overview),
       chart: (height, label, drawing) => {
         this.charts.push(new Chart(height, label, drawing, this.visit));
         return this.charts[this.charts.length - 1];
@@ -69,10 +73,11 @@ export class OverviewPage {
       budgetCard(context),
       findingsCard(context),
       pair(layoutCard(context), classesCard(context)),
-      heatCard(context, this.metric, (metric) => this.choose(metric, overview)),
+      scheduleCard(context),
+      heatCard(context),
       pair(breakdownCard(context), waitsCard(context)),
       collectivesCard(context),
-      bandwidthCard(context),
+      pair(bandwidthCard(context), allToAllCard(context)),
       ...(overview.kernels.length > 0 ? gpuCards : [pair(...gpuCards)]),
       ranksCard(context),
       ...hardwareCards(context),
@@ -81,13 +86,15 @@ export class OverviewPage {
   }
 
   /**
-   * @param {string} metric
+   * @param {string} card
+   * @param {string} choice
    * @param {Overview} overview
    */
-  choose(metric, overview) {
-    this.metric = metric;
+  choose(card, choice, overview) {
+    this.choices.set(card, choice);
     this.show(overview);
-    /** @type {HTMLElement | null} */ (this.node.querySelector("[aria-pressed=true]"))?.focus();
+    const control = this.node.querySelector(`[data-card=${card}] :is([aria-pressed=true], select)`);
+    /** @type {HTMLElement | null} */ (control)?.focus();
     this.onChoice();
   }
 

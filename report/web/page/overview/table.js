@@ -10,7 +10,7 @@ import { byKey, count } from "../format.js";
  * @typedef {object} TableForm
  * @property {string} id
  * @property {Record<string, string>} columns Titles by key. Those that no row fills are left out.
- * @property {TableRow[]} rows
+ * @property {TableRow[]} rows A row's KEY_text is shown in place of its KEY, and KEY_in_full on hovering.
  * @property {string} [bar] The column that gets a bar behind its numbers.
  * @property {(row: TableRow) => import("../types.js").Place} [placeOf]
  */
@@ -63,7 +63,7 @@ export function table({ tables, visit, overview, isPrinting }, { id, columns, ro
   }));
   /** @type {(row: TableRow, key: string) => HTMLElement} */
   const cell = (row, key) => {
-    const text = byKey(key, row[key]);
+    const text = byKey(key, row[`${key}_text`] ?? row[key]);
     const made = element("td", numeric.has(key) ? "number" : { title: `${row[`${key}_in_full`] ?? text}` }, text,
       key === "name" && !!row.variant && element("span", "variant", ` ${row.variant}`));
     if (key === bar) {

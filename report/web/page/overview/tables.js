@@ -1,7 +1,7 @@
 // The cards that are tables, and the one that says how far the figures can be trusted.
 
 import { element, factList } from "../dom.js";
-import { count, numberList, percent } from "../format.js";
+import { bytes, count, numberList, percent } from "../format.js";
 import { rankList } from "../ranks.js";
 import { card, note, nothing } from "./chart.js";
 import { table } from "./table.js";
@@ -22,16 +22,32 @@ function tableCard(context, title, whyEmpty, form) {
 }
 
 /** @param {Context} context */
-export const collectivesCard = (context) => tableCard(context, "Collectives", "No collective was matched.", {
-  id: "operations",
-  rows: context.overview.report.operations,
-  bar: "total_ns",
-  columns: {
-    function: "Function", communicator: "Communicator", communicator_size: "Ranks", bytes: "Size", count: "Count",
-    total_ns: "Total", wait_ns: "Waiting",
-    median_transfer_ns: "Median transfer", bus_bandwidth_gbps: "Bus bandwidth",
-  },
-});
+export function collectivesCard(context) {
+  const { operations, groups } = context.overview.report;
+  const roles = new Map(groups.map(({ communicator, role, role_is_inferred: isInferred }) =>
+    [communicator, role && `${role}${isInferred ? " (inferred)" : ""}`]));
+  const made = tableCard(context, "Collectives", "No collective was matched.", {
+    id: "operations",
+    rows: operations.map((operation) => ({
+      ...operation,
+      role: roles.get(operation.communicator ?? ""),
+      ...(operation.least_bytes !== operation.most_bytes && {
+        bytes: operation.most_bytes,
+        bytes_text: `${bytes(operation.least_bytes)} to ${bytes(operation.most_bytes)}`,
+      }),
+    })),
+    bar: "total_ns",
+    columns: {
+      function: "Function", communicator: "Communicator", role: "Role", communicator_size: "Ranks", bytes: "Size",
+      count: "Count", total_ns: "Total", wait_ns: "Waiting", median_transfer_ns: "Median transfer",
+      bus_bandwidth_gbps: "Bus bandwidth",
+    },
+  });
+  if (made && operations.length > 0) {
+    made.append(note("Total is the time of the group's average member, and Waiting is a part of it."));
+  }
+  return made;
+}
 
 /** @param {Context} context */
 export const kernelsCard = (context) => tableCard(context, "Kernels", "No kernel was recorded.", {

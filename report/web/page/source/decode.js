@@ -6,6 +6,16 @@
 export const ACTIVITIES = ["compute", "overlap", "transfer", "waiting", "communication", "memory"];
 export const WHOLE_SHARE = 15;
 
+/** @param {string} base64 */
+export function decodeBase64(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) {
+    bytes[i] = text.charCodeAt(i);
+  }
+  return bytes;
+}
+
 /**
  * Reads the format that activity.h describes.
  * @param {Uint8Array} bytes

@@ -1,6 +1,6 @@
 // The run as an HTML report carries it: gzipped parts, each unpacked when it is first looked at.
 
-import { decodeStrips, decodeTile } from "./decode.js";
+import { decodeBase64, decodeStrips, decodeTile } from "./decode.js";
 import { findSlice, matchingNames, placeOf, slicesWhere } from "./tiles.js";
 import { traceEvents } from "./trace_events.js";
 
@@ -15,12 +15,7 @@ const inOrder = (a, b) => a.start - b.start || a.group - b.group || a.tie - b.ti
 
 /** @param {string} base64 */
 function unpack(base64) {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) {
-    bytes[i] = text.charCodeAt(i);
-  }
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+  return new Response(new Blob([decodeBase64(base64)]).stream().pipeThrough(new DecompressionStream("gzip")));
 }
 
 /**

@@ -1,12 +1,12 @@
 // Every rank as one strip, grouped by host: who computes, who transfers and who waits.
 
 import { box, clamp, firstAbove, write } from "../canvas.js";
-import { moment, percent } from "../format.js";
+import { moment } from "../format.js";
 import { rowName } from "../ranks.js";
+import { StripPainter, activitiesAt } from "../strips.js";
 import { colour } from "../theme.js";
 import { jobLanes } from "./ruler.js";
 import { outline } from "./slices.js";
-import { StripPainter, activitiesAt } from "./strips.js";
 import { Surface } from "./surface.js";
 
 /** @import {Pen} from "../canvas.js" */
@@ -18,16 +18,6 @@ export const TALLEST_ROW = 26;
 const FOCUSED_ROW = 16;
 const HOST_GAP = 3;
 const RANK_LABELS_WIDTH = 88;
-
-export const ACTIVITY_NAMES = new Map(Object.entries({
-  compute: "Compute",
-  overlap: "Compute and communication",
-  transfer: "Transfer",
-  waiting: "Waiting",
-  communication: "Other communication",
-  memory: "Copy",
-  idle: "Idle or not captured",
-}));
 
 export class RanksPanel extends Surface {
   /** @type {Band[]} */
@@ -67,7 +57,7 @@ export class RanksPanel extends Surface {
     const pen = this.beginDrawing(height);
     const strips = new StripPainter(this.scene, height);
     for (const band of visible) {
-      strips.add(band.row, band.top, inkedHeight(band));
+      strips.add(band.row, this.scene.loader.strips(band.row), band.top, inkedHeight(band));
     }
     strips.paint(pen);
     if (this.scene.showPath) {
@@ -178,10 +168,8 @@ export class RanksPanel extends Surface {
     /** @type {import("../dom.js").Fact[]} */
     const facts = [["Host", band.host || null]];
     if (x >= scene.gutter) {
-      const doing = activitiesAt(scene, band.row, x).map(([activity, share]) =>
-        `${ACTIVITY_NAMES.get(activity)}${share > 0.99 ? "" : ` ${percent(100 * share)}`}`);
       facts.push(["At", moment(scene.timeAt(x), scene.span / scene.width)],
-        ["Doing", doing.join("\n") || "Idle or not captured"]);
+        ["Doing", activitiesAt(scene, scene.loader.strips(band.row), x)]);
     }
     return {
       tip: { title: rowName(scene.overview, band.row), facts, hint: "Click to show this rank in the panels" },

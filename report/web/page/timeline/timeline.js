@@ -1,10 +1,10 @@
 // The timeline: a toolbar, the ruler, the panels and the details of the selection.
 
 import { button, element, legend, prose, setChildren } from "../dom.js";
+import { ACTIVITY_NAMES } from "../strips.js";
 import { Dock } from "./dock.js";
 import { Inspector } from "./inspector.js";
 import { ZOOM_STEP, helpSheet, keyHandler } from "./keys.js";
-import { ACTIVITY_NAMES } from "./ranks_panel.js";
 import { Ruler } from "./ruler.js";
 import { Scene } from "./scene.js";
 import { Search } from "./search.js";

@@ -4,11 +4,11 @@
 import { box, firstAbove, write } from "../canvas.js";
 import { count, moment, reading } from "../format.js";
 import { findSlice } from "../source/tiles.js";
+import { StripPainter } from "../strips.js";
 import { COUNTER_HEIGHT, drawCounter, isEventful, valueAt } from "./counters.js";
 import { describeSlice } from "./hits.js";
 import { gapsBetween, offPath } from "./path_veil.js";
 import { LANE_HEIGHT, drawLane, lanesOf, sliceAt } from "./slices.js";
-import { StripPainter } from "./strips.js";
 import { Surface } from "./surface.js";
 
 /** @import {Pen} from "../canvas.js" */
@@ -211,7 +211,7 @@ export class TracksPanel extends Surface {
     let y = block.top + HEADING_HEIGHT;
     if (this.section === "gpu" && rows.length === 1 && block.height >= HEADING_HEIGHT + 2 * LANE_HEIGHT) {
       const strip = new StripPainter(this.scene, LANE_HEIGHT - 1);
-      strip.add(rows[0], 0, LANE_HEIGHT - 1);
+      strip.add(rows[0], this.scene.loader.strips(rows[0]), 0, LANE_HEIGHT - 1);
       pen.save();
       pen.translate(0, y);
       pen.beginPath();
