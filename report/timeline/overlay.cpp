@@ -40,7 +40,8 @@ class OperationSpool {
                                    .lane = participant.lane,
                                    .operation = operation_count_,
                                    .row = participant.row,
-                                   .is_mpi = runs_on_host(participant.library)});
+                                   .is_on_host = runs_on_host(participant.library),
+                                   .is_gloo = participant.library == Library::kGloo});
       by_row_.resize(std::max<std::size_t>(by_row_.size(), participant.row + 1));
       by_row_[participant.row].push_back(member_count_++);
     }
@@ -211,6 +212,11 @@ analysis::Analysis write_overlay(const Run& run, analysis::Options options,
   }
   stretches.insert(stretches.begin(), extent);
   write_clocks(run, analysis.clocks, folder, texts);
+  std::vector<StringId> inferred_kernels;
+  for (const std::string& name : analysis.result.parallelism.inferred_kernels) {
+    inferred_kernels.push_back(texts.intern(name));
+  }
+  write_records(folder.file("inferred_kernels"), inferred_kernels);
   write_texts(texts, folder);
   write_records(folder.file("rows"), rows);
   write_records(folder.file("stretches"), stretches);
@@ -226,12 +232,21 @@ Overlay::Overlay(const RecordFolder& folder)
       operations_(folder.file("operations")),
       members_(folder.file("members")),
       members_by_row_(folder.file("members_by_row")),
+      inferred_kernels_(folder.file("inferred_kernels")),
       texts_(read_texts(folder)),
       clocks_(read_clocks(folder, texts_)) {
   // A crash of the machine can leave a cached file empty.
   if (stretches_.as<AlignedInterval>().empty()) {
     throw InputError("the index of the timeline is incomplete");
   }
+}
+
+std::vector<std::string> Overlay::inferred_kernels() const {
+  std::vector<std::string> names;
+  for (const StringId name : inferred_kernels_.as<StringId>()) {
+    names.push_back(texts_[name]);
+  }
+  return names;
 }
 
 std::optional<analysis::RowIndex> Overlay::find_row(Rank rank, DeviceIndex device) const {
@@ -294,7 +309,7 @@ std::vector<const MemberRecord*> Overlay::members_in_kernel(analysis::RowIndex r
     if (member.interval.start != start) {
       break;
     }
-    if (member.lane == stream && !member.is_mpi) {
+    if (member.lane == stream && !member.is_on_host) {
       found.push_back(&member);
     }
   }

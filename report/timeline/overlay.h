@@ -32,8 +32,9 @@ struct MemberRecord {
   AlignedTime transfer_start;
   StreamId lane = 0;
   std::uint32_t operation = 0;
-  analysis::RowIndex row : 31 = 0;
-  std::uint32_t is_mpi : 1 = 0;
+  analysis::RowIndex row : 30 = 0;
+  std::uint32_t is_on_host : 1 = 0;  ///< An operation of MPI or of Gloo.
+  std::uint32_t is_gloo : 1 = 0;
 };
 
 /// An iteration, one row's window of it, or a segment of its critical path.
@@ -78,6 +79,8 @@ class Overlay {
 
   const clocksync::ClockModel& clocks() const { return clocks_; }
   const std::string& text(StringId id) const { return texts_[id]; }
+  /// The full names of kernels that count as communication only by their behaviour.
+  std::vector<std::string> inferred_kernels() const;
   std::span<const RowRecord> rows() const { return rows_.as<RowRecord>(); }
   std::optional<analysis::RowIndex> find_row(Rank rank, DeviceIndex device) const;
 
@@ -108,6 +111,7 @@ class Overlay {
   MappedFile operations_;
   MappedFile members_;
   MappedFile members_by_row_;
+  MappedFile inferred_kernels_;
   StringTable texts_;
   clocksync::ClockModel clocks_;
 };

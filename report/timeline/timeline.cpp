@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/reduce/kernel_classifier.h"
 #include "report/timeline/track_set.h"
 #include "trace/names.h"
 
@@ -99,18 +100,19 @@ void read_critical_path(const Overlay& overlay, const Group& group, AlignedInter
 }
 
 /// A request outlives the call that starts it, so operations have a track apart from the calls.
-void read_mpi_operations(const Overlay& overlay, const Group& group, AlignedInterval within,
-                         TrackSet& tracks) {
+void read_host_operations(const Overlay& overlay, const Group& group, AlignedInterval within,
+                          TrackSet& tracks) {
   std::vector<const MemberRecord*> members;
   for (const analysis::RowIndex row : group.rows) {
     std::ranges::copy_if(overlay.members(row, within), std::back_inserter(members),
-                         [](const MemberRecord* member) { return member->is_mpi; });
+                         [](const MemberRecord* member) { return member->is_on_host; });
   }
   std::ranges::stable_sort(members, {}, [](const MemberRecord* member) {
     return std::pair(member->interval.start, -member->interval.length());
   });
   for (const MemberRecord* const& member : members) {
-    tracks.sink().add_slice(tracks.get("MPI operations", Section::kCpu, TrackShape::kFlat),
+    const char* track = member->is_gloo ? "Gloo operations" : "MPI operations";
+    tracks.sink().add_slice(tracks.get(track, Section::kCpu, TrackShape::kFlat),
                             {.interval = member->interval,
                              .name = to_string(overlay.function_of(*member)),
                              .kind = SliceKind::kCommunication,
@@ -171,6 +173,9 @@ std::string_view to_string(SliceKind kind) {
 
 Timeline::Timeline(const Run& run, Overlay overlay, const analysis::Options& options)
     : overlay_(std::move(overlay)), comm_pattern_(options.comm_pattern) {
+  for (const std::string& name : overlay_.inferred_kernels()) {
+    comm_pattern_ += (comm_pattern_.empty() ? "" : "|") + analysis::pattern_for(name);
+  }
   const std::vector<Group> ranks = rank_groups(run, overlay_);
   const std::vector<Group> hosts = host_groups(run, ranks);
   groups_.push_back({.kind = GroupKind::kJob, .name = "Job"});
@@ -197,7 +202,7 @@ std::size_t Timeline::read(const Group& group, AlignedInterval within, TrackSink
     read_iterations(overlay_, overlay_.windows(row, within), name, tracks);
   }
   read_critical_path(overlay_, group, within, tracks);
-  read_mpi_operations(overlay_, group, within, tracks);
+  read_host_operations(overlay_, group, within, tracks);
   for (const Process* process : group.processes) {
     if (process == group.processes.front()) {
       read_capture_gaps(overlay_, *process, within, tracks);

@@ -166,14 +166,21 @@ void sweep_activity(const Timeline& timeline, const Group& group, analysis::RowI
   }
 
   analysis::KernelClassifier classifier(timeline.comm_pattern());
+  std::optional<AlignedTime> gloo_end;
   const auto laggard = [&] { return std::ranges::min_element(readers, {}, &RowReader::horizon); };
   for (AlignedTime done = AlignedTime::min(); !readers.empty() && done != AlignedTime::max();) {
     laggard()->read_window(classifier, sweep);
     const AlignedTime horizon = laggard()->horizon();
     for (const MemberRecord* member : overlay.members(row, {done, horizon})) {
-      if (member->interval.start >= done && member->is_mpi == record.measured_by_mpi) {
+      if (member->interval.start >= done && member->is_on_host == record.measured_by_mpi) {
         sweep.add(kAwaiting, {member->interval.start, member->transfer_start});
         sweep.add(kTransferring, {member->transfer_start, member->interval.end});
+        // Gloo has no calls of its own between which a rank without a GPU would compute.
+        if (member->is_gloo) {
+          sweep.add(kComputing,
+                    {gloo_end.value_or(member->interval.start), member->interval.start});
+          gloo_end = std::max(gloo_end.value_or(member->interval.end), member->interval.end);
+        }
       }
     }
     sweep.advance(horizon);
