@@ -43,6 +43,14 @@ RemoteInput parse_remote_input(const std::string& operand) {
   return {operand.substr(0, slash), path.starts_with("/~/") ? "." + path.substr(2) : path};
 }
 
+std::string path_on(const std::string& host, const std::string& operand) {
+  const RemoteInput input = parse_remote_input(operand);
+  if (input.host != host) {
+    throw UsageError(fmt::format("{} and {} are two hosts; give one", host, input.host));
+  }
+  return input.path;
+}
+
 std::string for_remote_shell(std::string_view word) {
   std::string quoted = "'";
   for (const char letter : word) {
@@ -59,16 +67,14 @@ std::string remote_command(const Arguments& arguments, const std::string& host) 
   for (const auto& [option, values] : arguments.given) {
     for (const std::string& value : values) {
       if (option != "port" && option != "remote-dprof") {
-        command += " " + for_remote_shell(fmt::format("--{}={}", option, value));
+        const bool is_input = option == "baseline" && is_remote_input(value);
+        command += " " + for_remote_shell(fmt::format("--{}={}", option,
+                                                      is_input ? path_on(host, value) : value));
       }
     }
   }
   for (const std::string& operand : arguments.operands) {
-    const RemoteInput input = parse_remote_input(operand);
-    if (input.host != host) {
-      throw UsageError(fmt::format("{} and {} are two hosts; give one", host, input.host));
-    }
-    command += " " + for_remote_shell(input.path);
+    command += " " + for_remote_shell(path_on(host, operand));
   }
   return command;
 }

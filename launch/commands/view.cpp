@@ -22,7 +22,7 @@ std::string view_settings(const Arguments& arguments) {
   std::string settings;
   for (const auto& [option, values] : arguments.given) {
     for (const std::string& value : values) {
-      settings += option == "port" || option == "until-input-ends"
+      settings += option == "port" || option == "until-input-ends" || option == "baseline"
                       ? ""
                       : fmt::format("--{}={}\n", option, value);
     }
@@ -60,6 +60,25 @@ void end_with_input() {
   }).detach();
 }
 
+std::function<void()> say_analysing(const Run& run) {
+  return [events = static_cast<std::int64_t>(run.event_count())] {
+    fmt::print(stderr, "dprof: analysing {} events\n", format_count(events));
+  };
+}
+
+/// Of the options, only those that say how to read a job apply to it too.
+std::shared_ptr<const report::AnalysedRun> open_baseline(Arguments arguments) {
+  const std::string path = arguments.text("baseline");
+  std::erase_if(arguments.given, [](const auto& option) {
+    return option.first != "iteration" && option.first != "comm-pattern";
+  });
+  const auto run = std::make_shared<const Run>(open_inputs({path}, arguments));
+  const analysis::Options options = analysis_options(arguments);
+  return is_run_directory(path) ? report::AnalysedRun::open(run, options, view_settings(arguments),
+                                                            say_analysing(*run))
+                                : report::AnalysedRun::analyse(run, options);
+}
+
 int serve_view(const Arguments& arguments) {
   if (std::ranges::any_of(arguments.operands, is_remote_input)) {
     return view_remotely(arguments, announce_address);
@@ -76,9 +95,6 @@ int serve_view(const Arguments& arguments) {
   Run opened = open_inputs(arguments.operands, arguments);
   apply_user_rules(arguments, opened, options);
   auto run = std::make_shared<const Run>(std::move(opened));
-  const auto say_analysing = [events = static_cast<std::int64_t>(run->event_count())] {
-    fmt::print(stderr, "dprof: analysing {} events\n", format_count(events));
-  };
 
   // Imported files are read afresh each time and never grow, so they have no cache or follower.
   const std::vector<std::filesystem::path> paths(arguments.operands.begin(),
@@ -88,14 +104,18 @@ int serve_view(const Arguments& arguments) {
                          arguments.has("attempt") ? std::optional(run->attempt) : std::nullopt};
   // What rules find can change from one visit to the next.
   const bool is_cached = is_recorded && !arguments.has("rules");
-  auto analysed = is_cached ? report::AnalysedRun::open(std::move(run), options,
-                                                        view_settings(arguments), say_analysing)
-                            : report::AnalysedRun::analyse(std::move(run), options);
+  auto analysed = is_cached ? report::AnalysedRun::open(run, options, view_settings(arguments),
+                                                        say_analysing(*run))
+                            : report::AnalysedRun::analyse(run, options);
+  run.reset();  // A growing run is replaced, and must not stay in memory.
   report::FollowedRun followed(std::move(analysed), options,
                                is_recorded ? std::make_unique<RunFollower>(paths, part) : nullptr);
+  const report::ViewedRuns runs{followed, paths.front(),
+                                arguments.has("baseline") ? open_baseline(arguments) : nullptr,
+                                arguments.text("baseline")};
   // A browser may hang up in the middle of an answer.
   std::signal(SIGPIPE, SIG_IGN);
-  report::serve_viewer(followed, paths.front(), port, [&](const report::ViewerAddress& address) {
+  report::serve_viewer(runs, port, [&](const report::ViewerAddress& address) {
     if (is_far_end) {
       print_address(address.url);
     } else {
@@ -121,6 +141,7 @@ Command view_command() {
       .operands = input_operands(),
       .options = with_analysis_options(
           {{"--port", "PORT", "The port to listen on; 0 takes any free one", {}, "0"},
+           {"--baseline", "INPUT", "Another run, against which the flame graph can set this one."},
            {"--remote-dprof", "PATH", "The dprof to start on an ssh:// input's host.", {}, "dprof"},
            {.flags = "--until-input-ends", .help = "End when standard input does.", .hidden = true},
            rules_option()}),

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "trace/frames.h"
 #include "trace/names.h"
+#include "trace/origin.h"
 
 namespace dprof::report {
 namespace {
@@ -35,6 +37,7 @@ class DetailList {
 
   void operator()(const Kernel* kernel) {
     text("kernel", (*strings_)[kernel->name]);
+    origin(kernel->origin);
     if (kernel->block_x != 0) {
       text("grid", fmt::format("{}×{}×{}", kernel->grid_x, kernel->grid_y, kernel->grid_z));
       text("block", fmt::format("{}×{}×{}", kernel->block_x, kernel->block_y, kernel->block_z));
@@ -46,6 +49,7 @@ class DetailList {
   }
 
   void operator()(const MemoryOp* copy) {
+    origin(copy->origin);
     moved(copy->bytes, copy->end - copy->start);
     text("source", copy->source == MemoryKind::kUnknown ? "" : to_string(copy->source));
     text("destination",
@@ -53,7 +57,21 @@ class DetailList {
   }
 
   void operator()(const CudaCall* call) { text("stack", (*strings_)[call->stack]); }
-  void operator()(const Range* range) { text("domain", (*strings_)[range->domain]); }
+
+  void operator()(const Range* range) {
+    text("domain", (*strings_)[range->domain]);
+    if (range->kind == RangeKind::kPythonFunction) {
+      const Frame frame = Frame::read_imported((*strings_)[range->name]);
+      text("user_function", frame.is_users() ? frame.text() : "");
+    }
+  }
+
+  void operator()(const SampledLine* line) {
+    text("line", line->lasting_line);
+    text("thread_state", to_string(line->sample->activity));
+    text("stack", (*strings_)[line->sample->stack]);
+  }
+
   void operator()(const StackSample* sample) { text("stack", (*strings_)[sample->stack]); }
 
   void operator()(const NetworkTransfer* transfer) {
@@ -87,6 +105,18 @@ class DetailList {
   std::vector<SliceDetail> take() { return std::move(details_); }
 
  private:
+  void origin(StringId id) {
+    if (id == StringId{}) {
+      return;
+    }
+    const Origin known = Origin::read((*strings_)[id]);
+    text("module", known.module);
+    text("operator", known.operator_name);
+    text("shapes", known.shapes);
+    text("pass", known.is_backward ? "backward" : "");
+    text("operator_taken_from", known.is_inferred ? "the same launch in an earlier step" : "");
+  }
+
   void moved(std::int64_t bytes, Nanos duration_ns) {
     number("bytes", bytes);
     if (duration_ns > 0) {

@@ -164,10 +164,11 @@ std::string_view to_string(Section section) {
 }
 
 std::string_view to_string(SliceKind kind) {
-  constexpr std::array kNames{
-      "compute", "communication", "memory",    "transfer",    "host",       "iteration",
-      "range",   "operator",      "cuda_call", "cuda_wait",   "mpi_call",   "pause",
-      "sample",  "running",       "blocked",   "descheduled", "unfinished", "not_captured"};
+  constexpr std::array kNames{"compute",    "communication", "memory",     "transfer",
+                              "host",       "iteration",     "range",      "operator",
+                              "cuda_call",  "cuda_wait",     "mpi_call",   "pause",
+                              "sample",     "running",       "blocked",    "descheduled",
+                              "unfinished", "not_captured",  "python_line"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
@@ -206,6 +207,7 @@ std::size_t Timeline::read(const Group& group, AlignedInterval within, TrackSink
   for (const Process* process : group.processes) {
     if (process == group.processes.front()) {
       read_capture_gaps(overlay_, *process, within, tracks);
+      read_python_track(*this, *process, within, tracks);
     }
     unreadable += read_process_tracks(*this, group, *process, within, tracks);
   }

@@ -25,6 +25,10 @@ class TrackSet {
   std::map<std::string, Track> tracks_;
 };
 
+/// A process's samples of Python. `read_process_tracks` counts the chunks that it cannot read.
+void read_python_track(const Timeline& timeline, const Process& process, AlignedInterval within,
+                       TrackSet& tracks);
+
 // These return how many events could not be read.
 
 /// A process's streams, threads and network transfers.

@@ -73,9 +73,15 @@ enum class SliceKind : std::uint8_t {
   kDescheduled,
   kUnfinished,
   kNotCaptured,
+  kPythonLine,
 };
 
 std::string_view to_string(SliceKind kind);
+
+struct SampledLine {
+  const PythonSample* sample = nullptr;
+  std::string_view lasting_line;  ///< "" unless the next sample is at the same line.
+};
 
 /// Its pointers and views are valid only while a sink is being given it.
 struct Slice {
@@ -87,7 +93,7 @@ struct Slice {
   /// Its part in each matched operation that it holds. They share one start of transfer.
   std::span<const MemberRecord* const> members;
   std::variant<std::monostate, const Kernel*, const MemoryOp*, const CudaCall*, const Range*,
-               const StackSample*, const NetworkTransfer*, const SpanRecord*>
+               const StackSample*, const NetworkTransfer*, const SpanRecord*, const SampledLine*>
       source;
   const Process* process = nullptr;
   const StringTable* strings = nullptr;

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "report/web/flame.h"
 #include "report/web/tile.h"
 #include "trace/errors.h"
 
@@ -120,6 +121,10 @@ std::string answer_iteration(const Question& question) {
   }
   return dump_answer({{"start", found->interval.start - overlay.extent().start},
                       {"end", found->interval.end - overlay.extent().start}});
+}
+
+std::string answer_flame(const Question& question) {
+  return flame_json(question.timeline(), {question.text("ranks"), question.text("steps")});
 }
 
 std::string answer_linked(const Question& question) {

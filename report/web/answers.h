@@ -44,6 +44,8 @@ std::string answer_tile(const Question& question);
 std::string answer_operation(const Question& question);
 /// The time of the iteration with this `number`, or null.
 std::string answer_iteration(const Question& question);
+/// The flame graph of `ranks` in `steps`.
+std::string answer_flame(const Question& question);
 /// The launch, or the GPU work, of the slice of `group` on `track` between `start` and `end`.
 std::string answer_linked(const Question& question);
 /// The match of `text` or `kernel` that follows the cursor (`from`, `group`, `tie`) in `direction`,

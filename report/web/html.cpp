@@ -8,8 +8,10 @@
 #include <set>
 
 #include "report/web/analysed_run.h"
+#include "report/web/flame.h"
 #include "report/web/page.h"
 #include "report/web/tile.h"
+#include "trace/errors.h"
 
 namespace dprof::report {
 namespace {
@@ -242,6 +244,31 @@ std::string embedded_json(const AnalysedRun& analysed, const analysis::Result& r
   return second.json();
 }
 
+/// Both sides of the comparisons that the overview offers, as far as they fit in `bytes`.
+std::string embedded_flames(const Timeline& timeline, const analysis::Result& result,
+                            std::size_t bytes) {
+  std::set<FlamePart> parts;
+  std::string list;
+  const auto add = [&](const FlamePart& part) {
+    if (!parts.insert(part).second) {
+      return;
+    }
+    const std::string entry =
+        fmt::format(R"({}{{"ranks":"{}","steps":"{}","data":"{}"}})", list.empty() ? "" : ",",
+                    part.ranks, part.steps, packed(flame_json(timeline, part)));
+    list += list.size() + entry.size() <= bytes ? entry : "";
+  };
+  for (const FlameComparison& comparison : flame_comparisons(result)) {
+    try {
+      add(comparison.subject);
+      add(comparison.baseline.value_or(comparison.subject));
+    } catch (const UsageError&) {
+      continue;  // A filter has left out its steps. The page says that the file lacks it.
+    }
+  }
+  return list;
+}
+
 std::string findings_as_text(const analysis::Result& result) {
   constexpr std::size_t kMostBytes = 20'000;
   std::string text;
@@ -263,10 +290,13 @@ void write_html(const Run& run, const std::filesystem::path& input,
 
   const bool is_small = run.event_count() <= kSmallRunEvents && result.rows.size() <= kSmallRunRows;
   const std::size_t limit = is_small ? kSmallFileBytes : kLargeFileBytes;
-  const std::size_t taken = render_page({run.name, input}, summary, overview).size();
+  const std::string flames = embedded_flames(analysed->timeline(), result, limit / 8);
+  const std::size_t taken =
+      render_page({run.name, input}, summary, overview).size() + flames.size();
   const std::string timeline = embedded_json(*analysed, result, limit - std::min(taken, limit));
-  out << render_page({run.name, input}, summary,
-                     fmt::format(R"({{"overview":"{}",{}}})", overview, timeline));
+  out << render_page(
+      {run.name, input}, summary,
+      fmt::format(R"({{"overview":"{}","flames":[{}],{}}})", overview, flames, timeline));
 }
 
 }  // namespace dprof::report

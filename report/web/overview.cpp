@@ -9,6 +9,7 @@
 #include "analysis/stats/gpu_summaries.h"
 #include "report/budget_parts.h"
 #include "report/formats.h"
+#include "report/web/flame.h"
 #include "report/web/kernel_names.h"
 #include "report/web/parallel_views.h"
 #include "trace/metrics.h"
@@ -233,6 +234,20 @@ Json filter_json(const Run& run, const analysis::Options& options,
       {"iterations", options.iterations.is_everything() ? Json() : Json(format_numbers(numbers))}};
 }
 
+Json comparisons_json(const analysis::Result& result) {
+  const auto part_json = [](const FlamePart& part) {
+    return Json{{"ranks", part.ranks}, {"steps", part.steps}};
+  };
+  Json comparisons = Json::array();
+  for (const auto& [title, subject, baseline, finding] : flame_comparisons(result)) {
+    comparisons.push_back({{"title", title},
+                           {"subject", part_json(subject)},
+                           {"baseline", baseline ? part_json(*baseline) : Json()},
+                           {"finding", finding}});
+  }
+  return comparisons;
+}
+
 Json throttle_reasons_json() {
   Json reasons = Json::array();
   for (const auto& [bit, name] : metric::kThrottleReasonBits) {
@@ -365,6 +380,7 @@ std::string overview_json(const Run& run, analysis::Analysis& analysis, const Ti
   if (matrices_left_out > 0) {
     omitted["all_to_all"] = matrices_left_out;
   }
+  overview["comparisons"] = comparisons_json(result);
   overview["classes"] = classes_json(result);
   overview["throttle_reasons"] = throttle_reasons_json();
   overview["duration_ns"] = result.extent.length();

@@ -114,14 +114,17 @@ void send_perfetto(const Request& request, Response& response,
                                         });
 }
 
-std::string status_json(const FollowedRun::State& state) {
+std::string status_json(const ViewedRuns& runs) {
+  const FollowedRun::State state = runs.run.state();
   return nlohmann::json{{"generation", state.generation},
                         {"growing", state.growing},
+                        {"baseline", valid_utf8(runs.baseline_name)},
                         {"trouble", valid_utf8(state.trouble)}}
       .dump();
 }
 
-void add_routes(httplib::Server& server, FollowedRun& run, const std::filesystem::path& input) {
+void add_routes(httplib::Server& server, const ViewedRuns& runs) {
+  FollowedRun& run = runs.run;
   const auto route = [&](const char* path, const httplib::Server::Handler& handler) {
     server.Get(path, [handler](const Request& request, Response& response) {
       try {
@@ -138,7 +141,7 @@ void add_routes(httplib::Server& server, FollowedRun& run, const std::filesystem
       send_packed(request, response, answer_to(question_in(request, *run.state().analysed)), type);
     });
   };
-  route("/", [&run, input](const Request& request, Response& response) {
+  route("/", [&run, input = runs.input](const Request& request, Response& response) {
     send_packed(request, response, render_page({run.state().analysed->run().name, input}),
                 "text/html; charset=utf-8");
   });
@@ -146,13 +149,20 @@ void add_routes(httplib::Server& server, FollowedRun& run, const std::filesystem
     response.set_header("Content-Encoding", "gzip");
     send_body(response, std::string(run.state().analysed->overview()), kJsonType);
   });
-  route("/api/status", [&run](const Request&, Response& response) {
-    run.refresh();
-    send_body(response, status_json(run.state()), kJsonType);
+  route("/api/status", [&runs](const Request&, Response& response) {
+    runs.run.refresh();
+    send_body(response, status_json(runs), kJsonType);
   });
   route("/api/perfetto", [&run](const Request& request, Response& response) {
     send_perfetto(request, response, run.state().analysed);
   });
+  route("/api/baseline", [&runs](const Request& request, Response& response) {
+    if (!runs.baseline) {
+      throw UsageError("dprof view was started without --baseline");
+    }
+    send_packed(request, response, answer_flame(question_in(request, *runs.baseline)), kJsonType);
+  });
+  answer("/api/flame", kJsonType, answer_flame);
   answer("/api/activity", "application/octet-stream", answer_activity);
   answer("/api/tile", kJsonType, answer_tile);
   answer("/api/operation", kJsonType, answer_operation);
@@ -182,14 +192,14 @@ void guard(httplib::Server& server, const std::string& token) {
 
 }  // namespace
 
-void serve_viewer(FollowedRun& run, const std::filesystem::path& input, int port,
+void serve_viewer(const ViewedRuns& runs, int port,
                   const std::function<void(const ViewerAddress&)>& on_ready) {
   transport::BoundedServer server(kServerThreads);
   server.set_tcp_nodelay(true);
   server.set_keep_alive_max_count(1000);
   const std::string token = new_token();
   guard(server, token);
-  add_routes(server, run, input);
+  add_routes(server, runs);
 
   const int bound = port == 0 ? server.bind_to_any_port(kLoopback)
                               : (server.bind_to_port(kLoopback, port) ? port : -1);
@@ -200,9 +210,10 @@ void serve_viewer(FollowedRun& run, const std::filesystem::path& input, int port
   on_ready({bound, fmt::format("http://{}:{}/?token={}", kLoopback, bound, token)});
   // The index is made while the reader looks at the overview. If that fails, a search tries again
   // and says why.
-  const auto indexing = std::async(std::launch::async, [analysed = run.state().analysed]() mutable {
-    std::exchange(analysed, nullptr)->search_index();
-  });
+  const auto indexing =
+      std::async(std::launch::async, [analysed = runs.run.state().analysed]() mutable {
+        std::exchange(analysed, nullptr)->search_index();
+      });
   server.listen_after_bind();
 }
 

@@ -12,9 +12,17 @@ struct ViewerAddress {
   std::string url;  ///< With the token.
 };
 
+struct ViewedRuns {
+  FollowedRun& run;
+  std::filesystem::path input;  ///< Only names the page.
+  /// Another run, against which the flame graph can set it. May be null.
+  std::shared_ptr<const AnalysedRun> baseline;
+  std::string baseline_name;
+};
+
 /// Listens on `port` (0: any free one), calls `on_ready`, and serves until the process ends. Throws
-/// InputError if the port cannot be had. `input` only names the page.
-void serve_viewer(FollowedRun& run, const std::filesystem::path& input, int port,
+/// InputError if the port cannot be had.
+void serve_viewer(const ViewedRuns& runs, int port,
                   const std::function<void(const ViewerAddress&)>& on_ready);
 
 }  // namespace dprof::report

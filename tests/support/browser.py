@@ -105,8 +105,8 @@ class Browser:
         return self.driver.execute_script(source, *arguments)
 
     def settle(self):
-        """Waits until the timeline, if it is shown, has drawn all that it asked for."""
-        wait_until(lambda: not self.all(".timeline[aria-busy=true]:not([hidden])"), "the timeline")
+        """Waits until the timeline or the flame graph has drawn all that it asked for."""
+        wait_until(lambda: not self.all("main[aria-busy=true]:not([hidden])"), "the page's data")
 
     def all(self, selector):
         return self.driver.find_elements("css selector", selector)

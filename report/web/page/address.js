@@ -1,12 +1,26 @@
 // The view as the fragment of the page's address, so that a link shares it:
 // #view=timeline&from=0&to=5000000&rank=3. Times are nanoseconds from the run's start.
 
-/** @import {Place} from "./types.js" */
+/** @import {FlameChoice} from "./flame/flame.js" */
+/** @import {FlamePart, Place} from "./types.js" */
 
 /** The start of a slice's name is enough to tell it from others with its times. */
 const LONGEST_NAME = 40;
 
-/** @returns {{view: string, metric: string, place: Place}} */
+/**
+ * A part is written as "0-3/steady", and with "/baseline" if it is of the other run.
+ * @param {string | null} text
+ * @returns {FlamePart | null}
+ */
+function readPart(text) {
+  const [ranks, steps, run] = text?.split("/") ?? [];
+  return ranks && steps ? { ranks, steps, run: run === "baseline" ? run : undefined } : null;
+}
+
+/** @param {FlamePart | null | undefined} part */
+const partText = (part) => (part ? [part.ranks, part.steps, part.run].filter(Boolean).join("/") : undefined);
+
+/** @returns {{view: string, metric: string, place: Place, flame?: FlameChoice}} */
 export function readAddress() {
   const fields = new URLSearchParams(location.hash.slice(1));
   /** @param {string} name */
@@ -22,8 +36,11 @@ export function readAddress() {
   const [group, start, end] = [number("group"), number("at"), number("ends")];
   const slice = group === undefined || start === undefined || end === undefined
     ? undefined : { group, start, end, track: fields.get("track") ?? "", name: fields.get("slice") ?? "" };
+  const subject = readPart(fields.get("of"));
+  const by = /** @type {const} */ (["gpu", "python"]).find((tree) => tree === fields.get("by"));
   return {
-    view: fields.get("view") === "timeline" ? "timeline" : "overview",
+    view: ["timeline", "flame"].find((view) => view === fields.get("view")) ?? "overview",
+    flame: subject ? { subject, baseline: readPart(fields.get("against")), by } : undefined,
     metric: fields.get("metric") ?? "",
     place: {
       view: stretch("from", "to"),
@@ -43,10 +60,13 @@ export function readAddress() {
  * @param {ReturnType<readAddress>} address
  * @param {boolean} isStep Whether the Back button should return to the address before.
  */
-export function writeAddress({ view, metric, place }, isStep) {
+export function writeAddress({ view, metric, place, flame }, isStep) {
   const fields = Object.entries({
     view,
     metric,
+    of: partText(flame?.subject),
+    against: partText(flame?.baseline),
+    by: flame?.by,
     from: place.view && Math.round(place.view.start),
     to: place.view && Math.round(place.view.end),
     mark: place.range && Math.round(place.range.start),

@@ -27,6 +27,9 @@ function scaled(value, step, units) {
 /** @param {Measured} ns */
 export const duration = (ns) => scaled(ns, 1000, ["ns", "µs", "ms", "s"]);
 
+/** @param {number} ns */
+export const difference = (ns) => `${ns > 0 ? "+" : ""}${duration(ns)}`;
+
 /** @param {Measured} size */
 export const bytes = (size) => scaled(size, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
 

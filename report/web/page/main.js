@@ -1,8 +1,9 @@
-// The page: a header, and under it the overview or the timeline.
+// The page: a header, and under it the overview, the timeline or the flame graph.
 
 import { keepAddress, readAddress, writeAddress } from "./address.js";
 import { Connection } from "./connection.js";
 import { button, element, setChildren } from "./dom.js";
+import { FlamePage } from "./flame/flame.js";
 import { count, counted, duration } from "./format.js";
 import { OverviewPage } from "./overview/overview.js";
 import { EmbeddedSource } from "./source/embedded.js";
@@ -31,11 +32,14 @@ class App {
       writeAddress(this.address(), false);
       keepAddress();
     });
-    this.overview = new OverviewPage((place) => this.visit(place), () => this.noteAddress());
+    this.overview = new OverviewPage((place) => this.visit(place), (choice) => this.compare(choice),
+      () => this.noteAddress());
+    this.flame = new FlamePage(source, overview, () => this.noteAddress());
+    this.pages = new Map(Object.entries({ overview: this.overview, timeline: this.timeline, flame: this.flame }));
     this.summary = element("span", "run-facts");
     this.connection = new Connection();
-    this.tabs = ["Overview", "Timeline"].map((name) =>
-      button(name, () => this.step(name.toLowerCase()), { role: "tab", "data-view": name.toLowerCase() }));
+    this.tabs = [["overview", "Overview"], ["timeline", "Timeline"], ["flame", "Flame graph"]].map(([view, name]) =>
+      button(name, () => this.step(view), { role: "tab", "data-view": view }));
     this.header = element("header", "top",
       element("span", "brand", element("i", "logo"), "dprof"),
       element("nav", { role: "tablist" }, ...this.tabs),
@@ -62,6 +66,7 @@ class App {
       `${duration(overview.duration_ns)} recorded`,
     ].join("  ·  ");
     this.overview.show(overview);
+    this.flame.overview = overview;
   }
 
   redraw() {
@@ -70,7 +75,8 @@ class App {
   }
 
   followAddress() {
-    const { view, place } = readAddress();
+    const { view, place, flame } = readAddress();
+    this.flame.choice = flame ?? this.flame.choice;
     this.select(view);
     this.timeline.goTo(place);
   }
@@ -79,13 +85,17 @@ class App {
   select(view) {
     this.view = view;
     hideTip();
-    this.overview.node.hidden = view !== "overview";
-    this.timeline.node.hidden = view !== "timeline";
+    for (const [name, { node }] of this.pages) {
+      node.hidden = name !== view;
+    }
+    if (view === "flame") {
+      void this.flame.show(this.flame.choice);
+    }
     for (const tab of this.tabs) {
       tab.setAttribute("aria-selected", String(tab.dataset.view === view));
     }
     // Keys scroll what has the focus.
-    (view === "overview" ? this.overview : this.timeline).node.focus({ preventScroll: true });
+    this.pages.get(view)?.node.focus({ preventScroll: true });
     this.redraw();
   }
 
@@ -101,9 +111,16 @@ class App {
     this.step("timeline");
   }
 
+  /** @param {import("./flame/flame.js").FlameChoice} choice */
+  compare(choice) {
+    this.flame.choice = choice;
+    this.step("flame");
+  }
+
   address() {
     const place = this.view === "timeline" ? this.timeline.scene.place() : {};
-    return { view: this.view, metric: this.overview.choices.get("heat") ?? "", place };
+    const flame = this.view === "flame" ? this.flame.choice : undefined;
+    return { view: this.view, metric: this.overview.choices.get("heat") ?? "", place, flame };
   }
 
   noteAddress() {
@@ -125,7 +142,7 @@ try {
   const embedded = document.getElementById("embedded")?.textContent;
   const source = embedded ? new EmbeddedSource(JSON.parse(embedded)) : new ServerSource();
   const app = new App(source, await source.overview(), root.dataset.input ?? "");
-  setChildren(root, app.header, app.overview.node, app.timeline.node);
+  setChildren(root, app.header, app.overview.node, app.timeline.node, app.flame.node);
   app.followAddress();
   if (source instanceof ServerSource) {
     app.follow(source);

@@ -18,6 +18,8 @@
  * @property {string} kind
  * @property {number[]} ranks
  * @property {string | null} cause
+ * @property {string | null} reason
+ * @property {Record<"file" | "function" | "module" | "operator", string | null> & {line: Figure}} where
  * @property {string} iteration_list
  * @property {Figure} gain_ns
  * @property {Figure} gain_pct
@@ -121,6 +123,7 @@
  * @property {{class: IterationClass, iterations: number, total_ns: number}[]} classes
  * @property {Schedule | null} schedule
  * @property {Matrix[]} all_to_all
+ * @property {(Comparison & {title: string, finding: number | null})[]} comparisons
  * @property {{bit: number, name: string}[]} throttle_reasons
  * @property {number} duration_ns
  * @property {Stretch} home Where the timeline opens.
@@ -170,6 +173,16 @@
  * @typedef {{start: number, ends: Float64Array, shares: Uint32Array}} Strip See activity.h.
  */
 
+// What flame.cpp writes. A tree is null if nothing of its kind was recorded.
+
+/**
+ * @typedef {{ranks: string, steps: string, run?: "baseline"}} FlamePart
+ * @typedef {{subject: FlamePart, baseline: FlamePart | null}} Comparison
+ * @typedef {[name: string, kind: string, ns: number, children: WireNode[]]} WireNode
+ * @typedef {Record<"gpu" | "python", WireNode | null> & {is_sampled: boolean} &
+ *   Record<"ranks" | "ranks_read" | "steps" | "steps_read", number>} Flame
+ */
+
 // The page's own.
 
 /**
@@ -210,6 +223,9 @@
  * @property {(group: number, want: Want) => Promise<Piece<Tile>[]>} tiles
  * @property {(operation: number) => Promise<Member[]>} members
  * @property {(number: number) => Promise<Stretch | null>} iteration
+ * @property {(part: FlamePart) => Promise<Flame>} flame Fails with the reason if it has none.
+ * @property {boolean} takesAnyPart Whether `flame` has more than the overview's comparisons.
+ * @property {() => Promise<string>} baselineName Of the other run; "" without one.
  * @property {(slice: SlicePlace) => Promise<SlicePlace[]>} linked Its launch, or its GPU work.
  * @property {(query: Query, from: Cursor, backwards: boolean) => Promise<Match | null>} search
  * @property {(stretch: Stretch, groups: Group[]) =>

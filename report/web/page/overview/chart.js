@@ -18,6 +18,7 @@ import { hideTip, showTip } from "../tooltip.js";
  * @property {Overview} overview
  * @property {boolean} isPrinting Whether to show all that is otherwise folded away.
  * @property {(place: Place) => void} visit
+ * @property {(choice: import("../flame/flame.js").FlameChoice) => void} compare Opens the flame graph.
  * @property {(height: number, label: string, drawing: Drawing) => Chart} chart
  * @property {Map<string, string>} choices What the reader has chosen in a card, by the card's id.
  * @property {(card: string, choice: string) => void} choose

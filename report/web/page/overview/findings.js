@@ -1,6 +1,6 @@
 // The findings, each with its gain and what to do about it, and the answers to --what-if.
 
-import { element, prose } from "../dom.js";
+import { button, element, prose } from "../dom.js";
 import { duration, label, percent } from "../format.js";
 import { rankCount, rankList } from "../ranks.js";
 import { card } from "./chart.js";
@@ -42,18 +42,44 @@ function gain(priced) {
     element("small", "", `${duration(Math.abs(ns))}${ns < 0 ? " more" : ""}${whole}`), element("span", "meter", bar));
 }
 
+/** @param {Finding["where"]} where */
+function whereLine({ file, line, function: inFunction, module, operator }) {
+  const parts = [
+    file && `\`${file}${line === null ? "" : `:${line}`}\``,
+    inFunction && `in \`${inFunction}\``,
+    module && `module \`${module}\``,
+    operator && `operator \`${operator}\``,
+  ].filter(Boolean);
+  return parts.length > 0 && element("p", "where", ...prose(parts.join(", ")));
+}
+
 /**
  * @param {Finding} finding
  * @param {number} index
  * @param {Context} context
  */
-function findingItem(finding, index, { overview, visit, isPrinting }) {
+function compareButton({ cause }, index, { overview, compare }) {
+  const comparison = overview.comparisons.find(({ finding }) => finding === index);
+  const node = comparison &&
+    button("Compare the code", () => compare({ ...comparison, by: cause === "gpu" ? "gpu" : undefined }));
+  node?.addEventListener("click", (event) => event.stopPropagation());
+  return node;
+}
+
+/**
+ * @param {Finding} finding
+ * @param {number} index
+ * @param {Context} context
+ */
+function findingItem(finding, index, context) {
+  const { overview, visit, isPrinting } = context;
   const { kind, ranks, cause, iteration_list: iterations } = finding;
   const stops = STOPPING_KINDS.includes(kind);
   const everyone = ranks.length > 1 && ranks.length >= rankCount(overview);
   const tags = [
     ranks.length > 0 && (everyone ? "all ranks" : rankList(ranks)),
     cause,
+    finding.reason?.replaceAll("_", " "),
     iterations && `${/[-,]/.test(iterations) ? "iterations" : "iteration"} ${iterations}`,
   ];
   const evidence = finding.evidence.length > 0 && element("details", index === 0 || isPrinting ? { open: "open" } : {},
@@ -64,9 +90,11 @@ function findingItem(finding, index, { overview, visit, isPrinting }) {
     element("div", "",
       element("h3", "", KIND_NAMES.get(kind) ?? label(kind), ...tags.map((tag) => tag && element("span", "tag", tag))),
       element("p", "message", ...prose(finding.message)),
+      whereLine(finding.where),
       element("p", "advice", ...prose(finding.advice)),
       evidence),
-    element("button", { type: "button" }, "Show in timeline"));
+    element("div", "ways", element("button", { type: "button" }, "Show in timeline"),
+      compareButton(finding, index, context)));
   item.addEventListener("click", (event) => {
     const isReading = event.target instanceof Element && event.target.closest("details");
     if (!isReading && (event.target instanceof HTMLButtonElement || getSelection()?.type !== "Range")) {

@@ -36,9 +36,11 @@ export class OverviewPage {
 
   /**
    * @param {(place: Place) => void} visit
+   * @param {import("./chart.js").Context["compare"]} compare
    * @param {() => void} onChoice
    */
-  constructor(visit, onChoice) {
+  constructor(visit, compare, onChoice) {
+    this.compare = compare;
     this.visit = visit;
     this.onChoice = onChoice;
     new ResizeObserver(() => this.redraw()).observe(this.node);
@@ -53,6 +55,7 @@ export class OverviewPage {
       overview,
       isPrinting: this.isPrinting,
       visit: this.visit,
+      compare: this.compare,
       tables: this.tables,
       choices: this.choices,
       choose: (card, choice) => this.choose(card, choice, overview),

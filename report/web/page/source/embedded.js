@@ -7,6 +7,7 @@ import { traceEvents } from "./trace_events.js";
 /** @import {Cursor, Match, Member, Overview, Piece, Query, SlicePlace, Source, Stretch, Want} from "../types.js" */
 /** @typedef {Want & {data: string}} Part */
 /** @typedef {Part & {group: number, operations: string}} TilePart */
+/** @typedef {import("../types.js").FlamePart & {data: string}} FlameEntry */
 
 const ALWAYS = { start: 0, end: Infinity };
 
@@ -51,6 +52,7 @@ function finestPieces(parts, stretch) {
 export class EmbeddedSource {
   whyNoDetail = "Not in this file; dprof view shows all of it";
   scope = "";
+  takesAnyPart = false;
   /** @type {{key: string, matches: Match[]} | undefined} */
   lastSearch;
   stripsIn = once(async (text) => decodeStrips(new Uint8Array(await unpack(text).arrayBuffer())));
@@ -58,7 +60,7 @@ export class EmbeddedSource {
   /** @type {(text: string) => Promise<Record<number, Member[]>>} */
   operationsIn = once((text) => unpack(text).json());
 
-  /** @param {{overview: string, strips: Part[], tiles: TilePart[]}} parts */
+  /** @param {{overview: string, strips: Part[], tiles: TilePart[], flames: FlameEntry[]}} parts */
   constructor(parts) {
     this.parts = parts;
     /** @type {Promise<Overview>} */
@@ -120,6 +122,20 @@ export class EmbeddedSource {
       }
     }
     return null;
+  }
+
+  /** @type {Source["flame"]} */
+  async flame({ ranks, steps, run }) {
+    const entry = this.parts.flames.find((one) => one.ranks === ranks && one.steps === steps && !run);
+    if (!entry) {
+      throw new Error(this.whyNoDetail);
+    }
+    return unpack(entry.data).json();
+  }
+
+  /** @type {Source["baselineName"]} */
+  async baselineName() {
+    return "";
   }
 
   /** @type {Source["linked"]} */

@@ -16,6 +16,7 @@ export class ServerSource {
   whyNoDetail = "Zoom in for detail";
   token = new URLSearchParams(location.search).get("token") ?? "";
   scope = "";
+  takesAnyPart = true;
 
   /**
    * The address is relative, so that it holds at the near end of a tunnel.
@@ -39,7 +40,7 @@ export class ServerSource {
     return response;
   }
 
-  /** @returns {Promise<{generation: number, growing: boolean, trouble: string}>} */
+  /** @returns {Promise<{generation: number, growing: boolean, trouble: string, baseline: string}>} */
   async status() {
     return (await this.ask("status")).json();
   }
@@ -72,6 +73,16 @@ export class ServerSource {
   /** @type {Source["iteration"]} */
   async iteration(number) {
     return (await this.ask("iteration", { number })).json();
+  }
+
+  /** @type {Source["flame"]} */
+  async flame({ ranks, steps, run }) {
+    return (await this.ask(run ?? "flame", { ranks, steps })).json();
+  }
+
+  /** @type {Source["baselineName"]} */
+  async baselineName() {
+    return (await this.status()).baseline;
   }
 
   /** @type {Source["linked"]} */

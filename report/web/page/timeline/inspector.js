@@ -117,7 +117,7 @@ export class Inspector {
     setChildren(this.node,
       element("header", "", element("h2", "", title),
         button("×", () => scene.select(undefined), { class: "quiet", "aria-label": "Close the details" })),
-      factList(facts),
+      factList([...(scene.line ? [scene.line] : []), ...facts]),
       stretch && element("p", "actions",
         button("Zoom to it", () => scene.frame(stretch, 0.2)),
         button("Mark its range", () => scene.mark({ start: stretch.start, end: stretch.end }))),

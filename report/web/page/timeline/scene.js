@@ -4,6 +4,7 @@ import { clamp } from "../canvas.js";
 import { stragglers } from "../ranks.js";
 import { findSlice } from "../source/tiles.js";
 import { hitOn } from "./hits.js";
+import { lineOfLaunch } from "./launch_line.js";
 import { Loader } from "./loader.js";
 
 /** @import {Hit, Member, Overview, Place, Query, SlicePlace, Source, Stretch} from "../types.js" */
@@ -27,6 +28,8 @@ export class Scene {
   opening;
   /** @type {SlicePlace[] | undefined} The launch of the selection, or its GPU work, once that is known. */
   linked;
+  /** @type {import("../dom.js").Fact | undefined} Where in the program that launch was made. */
+  line;
   /** @type {number | undefined} */
   operation;
   /** @type {Member[]} The ranks of `operation`, once they are known. */
@@ -182,10 +185,25 @@ export class Scene {
   /** @param {Hit | undefined} hit */
   async findLinked(hit) {
     this.linked = hit?.hasLaunch ? undefined : [];
+    this.line = undefined;
     const linked = hit?.hasLaunch && await this.load(this.source.linked(hit));
-    if (linked && this.selected === hit) {
-      this.linked = linked;
+    if (!hit || !linked) {
+      return;
     }
+    const launch = hit.section === "gpu" ? linked[0] : hit;
+    const pieces = launch && await this.tilesAt(launch);
+    if (this.selected === hit) {
+      this.linked = linked;
+      this.line = pieces && lineOfLaunch(pieces, launch);
+    }
+  }
+
+  /**
+   * Every slice of a group that is under way at a slice's start, with none merged.
+   * @param {SlicePlace} place
+   */
+  tilesAt({ group, start }) {
+    return this.load(this.source.tiles(group, { start, end: start + 1, resolution: 0 }));
   }
 
   /** @param {number | undefined} number */
@@ -206,8 +224,7 @@ export class Scene {
    */
   async open(place, operation) {
     this.opening = place;
-    const moment = { start: place.start, end: place.start + 1, resolution: 0 };
-    const pieces = await this.load(this.source.tiles(place.group, moment));
+    const pieces = await this.tilesAt(place);
     if (pieces && this.opening === place) {
       const slice = findSlice(pieces, place);
       const hit = slice && hitOn(this.overview, place.group, slice);

@@ -23,6 +23,7 @@ const TONES = new Map(Object.entries({
   mpi_call: ["call"],
   cuda_wait: ["blocked"],
   pause: ["memory"],
+  python_line: ["range", "range-2", "range-3"],
   sample: ["compute"],
   running: ["compute"],
   descheduled: ["alert"],
