@@ -9,9 +9,6 @@
 namespace dprof::analysis {
 namespace {
 
-/// Samples lie at most a second apart. After a longer gap, sampling was off.
-constexpr Nanos kLongestSampleNs = 1500 * kMillisecond;
-
 void add_sample(double ns, ThreadActivity activity, StackTime& time) {
   time.add({.ns = ns,
             .variance = ns * ns,

@@ -11,6 +11,9 @@
 
 namespace dprof::analysis {
 
+/// Samples lie at most a second apart. After a longer gap, sampling was off.
+constexpr Nanos kLongestSampleNs = 1500 * kMillisecond;
+
 struct StackTime {
   double ns = 0;
   /// How far `ns` may be off by the luck of sampling, squared. 0 for frames that were traced.

@@ -95,6 +95,9 @@ void PythonSampler::sample(pid_t pid, Nanos period_ns) {
     if (!taken) {
       continue;
     }
+    if (written.thread == 0) {
+      rows_.add_source(kPythonStacks, true);
+    }
     if (taken->stack != written.stack || taken->activity != written.activity) {
       changed_at = taken->time;
     }

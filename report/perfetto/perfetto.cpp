@@ -8,11 +8,22 @@
 #include <set>
 
 #include "report/perfetto/packet_writer.h"
+#include "trace/origin.h"
 
 namespace dprof::report {
 namespace {
 
 using EventType = TrackEvent::Type;
+
+/// A kernel goes by its operator if that is known, and else by its whole name, as in other tools.
+/// Either tells its forms apart.
+std::string_view perfetto_name(const Slice& slice) {
+  const auto* kernel = std::get_if<const Kernel*>(&slice.source);
+  const bool has_operator =
+      kernel != nullptr && slice.kind == SliceKind::kCompute &&
+      !Origin::read((*slice.strings)[(*kernel)->origin]).operator_name.empty();
+  return has_operator ? slice.name : slice.full_name();
+}
 
 /// Writes one group. Perfetto closes the latest open slice of a track and so needs slices to nest;
 /// one that does not goes to a sibling track of the same name, which Perfetto shows merged.
@@ -35,13 +46,11 @@ class GroupWriter : public TrackSink {
     std::vector<std::uint64_t> flows_at_start;
     std::vector<std::uint64_t> flows_at_end;
     collect_flows(slice, flows_at_start, flows_at_end);
-    // A kernel goes by its whole name here, as in other tools, so that queries tell its forms
-    // apart.
     const bool is_moment = slice.interval.length() == 0;
     packets_.write({.type = is_moment ? EventType::kInstant : EventType::kBegin,
                     .track = stack.uuid,
                     .time_ns = elapsed(slice.interval.start),
-                    .name = slice.full_name(),
+                    .name = perfetto_name(slice),
                     .category = track.section == Section::kCriticalPath ? path_category(slice.kind)
                                                                         : to_string(slice.kind),
                     .details = details,

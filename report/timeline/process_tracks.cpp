@@ -6,6 +6,7 @@
 #include "analysis/reduce/kernel_classifier.h"
 #include "report/timeline/track_set.h"
 #include "trace/names.h"
+#include "trace/origin.h"
 #include "trace/window_reader.h"
 
 namespace dprof::report {
@@ -111,6 +112,19 @@ class ProcessTracks {
   struct KernelName {
     std::string brief;
     bool communicates = false;
+    std::unordered_map<StringId, std::string> by_origin{};
+
+    /// A communication kernel's own name says more than that of its operator.
+    std::string_view shown(StringId origin, const StringTable& strings) {
+      if (communicates || origin == StringId{}) {
+        return brief;
+      }
+      const auto [entry, is_new] = by_origin.try_emplace(origin);
+      if (is_new) {
+        entry->second = name_with_operator(brief, Origin::read(strings[origin]));
+      }
+      return entry->second;
+    }
   };
 
   template <class Row>
@@ -176,7 +190,8 @@ class ProcessTracks {
         name->second = {short_kernel_name(full),
                         classifier_.communicates(kernel.name, batch.strings)};
       }
-      add(track(Lane::kStream, kernel.stream, kernel.device), kernel, name->second.brief,
+      add(track(Lane::kStream, kernel.stream, kernel.device), kernel,
+          name->second.shown(kernel.origin, batch.strings),
           name->second.communicates ? SliceKind::kCommunication : SliceKind::kCompute)
           .launch = launch_id(kernel.correlation);
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "analysis/reduce/kernel_classifier.h"
 #include "report/timeline/track_set.h"
@@ -156,6 +157,12 @@ class SliceForwarder : public TrackSink {
 std::string_view Slice::full_name() const {
   const auto* kernel = std::get_if<const Kernel*>(&source);
   return kernel != nullptr ? (*strings)[(*kernel)->name] : name;
+}
+
+std::uint64_t Slice::name_key() const {
+  const auto* kernel = std::get_if<const Kernel*>(&source);
+  const std::uint64_t full = kernel != nullptr ? (*kernel)->name.value : 0;
+  return string_id(name).value + std::rotl(full, 1) + static_cast<std::uint64_t>(kind);
 }
 
 std::string_view to_string(Section section) {

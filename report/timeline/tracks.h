@@ -100,6 +100,8 @@ struct Slice {
 
   /// A kernel's with its namespaces and arguments, which `name` leaves out.
   std::string_view full_name() const;
+  /// Equal for slices of one kind whose `name` and `full_name` are both equal.
+  std::uint64_t name_key() const;
 };
 
 /// Each track's slices come in order of start, longest first, and its values in order of time.

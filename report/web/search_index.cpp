@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t kStartsPerList = 256;
 
 struct NameRecord {
-  StringId key;
+  StringId kernel;  ///< Its full name, if it is a kernel's.
   std::size_t text_offset = 0;
   std::size_t text_size = 0;
 };
@@ -39,10 +39,9 @@ bool is_searched(const Track& track) {
   return track.section >= Section::kGpu;
 }
 
-/// A compiler gives a range and its kernel one name, so their keys differ.
-StringId name_key(const Slice& slice) {
+StringId kernel_of(const Slice& slice) {
   const auto* kernel = std::get_if<const Kernel*>(&slice.source);
-  return kernel != nullptr ? (*kernel)->name : StringId{~string_id(slice.name).value};
+  return kernel != nullptr ? (*kernel)->name : StringId{};
 }
 
 std::string searched_text(const Slice& slice) {
@@ -53,9 +52,10 @@ std::string searched_text(const Slice& slice) {
   return in_lower_case(std::move(text));
 }
 
-bool is_wanted(const SearchQuery& query, std::string_view lowered_query, StringId key,
+bool is_wanted(const SearchQuery& query, std::string_view lowered_query, StringId kernel,
                std::string_view text) {
-  return query.kernel ? key == *query.kernel : text.find(lowered_query) != std::string_view::npos;
+  return query.kernel ? kernel == *query.kernel
+                      : text.find(lowered_query) != std::string_view::npos;
 }
 
 Nanos take_varint(const char*& bytes) {
@@ -80,10 +80,10 @@ class SearchFiles {
 
   std::uint32_t number_of(const Slice& slice) {
     const std::lock_guard lock(mutex_);
-    const auto [entry, is_new] = numbers_.try_emplace(name_key(slice), numbers_.size());
+    const auto [entry, is_new] = numbers_.try_emplace(slice.name_key(), numbers_.size());
     if (is_new) {
       const std::string text = searched_text(slice);
-      names_.append(NameRecord{entry->first, text_bytes_, text.size()});
+      names_.append(NameRecord{kernel_of(slice), text_bytes_, text.size()});
       texts_.append(std::span<const char>(text));
       text_bytes_ += text.size();
     }
@@ -121,7 +121,7 @@ class SearchFiles {
   RecordWriter texts_;
   RecordWriter lists_;
   RecordWriter starts_;
-  std::unordered_map<StringId, std::uint32_t> numbers_;
+  std::unordered_map<std::uint64_t, std::uint32_t> numbers_;
   std::size_t text_bytes_ = 0;
   std::size_t start_bytes_ = 0;
 };
@@ -131,13 +131,13 @@ void index_group(const Timeline& timeline, std::uint32_t group, SearchFiles& fil
     std::uint32_t name = 0;
     std::vector<Nanos> starts;
   };
-  std::unordered_map<StringId, OpenList> lists;
+  std::unordered_map<std::uint64_t, OpenList> lists;
   const AlignedInterval extent = timeline.overlay().extent();
   const auto add = [&](const Track& track, const Slice& slice) {
     if (!is_searched(track) || slice.interval.start < extent.start) {
       return;
     }
-    const auto [entry, is_new] = lists.try_emplace(name_key(slice));
+    const auto [entry, is_new] = lists.try_emplace(slice.name_key());
     OpenList& list = entry->second;
     if (is_new) {
       list.name = files.number_of(slice);
@@ -207,7 +207,7 @@ std::vector<bool> SearchIndex::matching_names(const SearchQuery& query) const {
   std::vector<bool> matches;
   for (const NameRecord& name : names_.as<NameRecord>()) {
     matches.push_back(
-        is_wanted(query, lowered, name.key, texts.substr(name.text_offset, name.text_size)));
+        is_wanted(query, lowered, name.kernel, texts.substr(name.text_offset, name.text_size)));
   }
   return matches;
 }
@@ -244,7 +244,7 @@ SlicePlace SearchIndex::place_of(const SearchQuery& query, Position at, std::int
   std::int64_t passed = 0;
   const auto consider = [&](const Track& track, const Slice& slice) {
     if (is_searched(track) && slice.interval.start == start &&
-        is_wanted(query, lowered, name_key(slice), searched_text(slice)) && passed++ <= tie) {
+        is_wanted(query, lowered, kernel_of(slice), searched_text(slice)) && passed++ <= tie) {
       place = {at.second, track.name, std::string(slice.name), slice.interval};
     }
   };

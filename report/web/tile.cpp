@@ -127,14 +127,12 @@ class TileBuilder : public TrackSink {
   /// Kernels that share a short name have a number each, and details that hold the full name.
   std::int64_t name_number(const Slice& slice) {
     const auto* kernel = std::get_if<const Kernel*>(&slice.source);
-    const StringId id = kernel != nullptr ? (*kernel)->name : string_id(slice.name);
-    const auto [number, is_new] =
-        number_for(name_numbers_, id.value + static_cast<int>(slice.kind));
+    const auto [number, is_new] = number_for(name_numbers_, slice.name_key());
     if (is_new) {
       names_.push_back(Json::array({slice.name, to_string(slice.kind)}));
     }
     if (is_new && kernel != nullptr) {
-      names_.back().push_back(kernel_id_text(id));
+      names_.back().push_back(kernel_id_text((*kernel)->name));
       names_.back().push_back(details_number(details_of(slice, overlay_)));
     }
     return number;

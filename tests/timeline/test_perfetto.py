@@ -1,6 +1,7 @@
 from collections import Counter
 
 import pytest
+from foreign_traces import event, kernel, launch, write_kineto
 from harness import TOOLS, dprof, outside_trace, report, run, stats
 from late_rank_trace import ALL_REDUCE, HOSTILE, STEPS, write_job
 from perfetto_trace import Trace
@@ -29,6 +30,21 @@ def test_each_rank_is_a_process_with_streams_threads_and_iterations(trace):
     assert tracks >= {"GPU 0 stream 7", "GPU 0 stream 9", "Thread 77", "Iterations"}
     steps = trace.where(group="Job", track="Iterations")
     assert [one.name for one in steps] == [f"ProfilerStep#{step}" for step in range(STEPS)]
+
+
+def test_kernels_of_one_name_are_told_apart_by_their_operators(tmp_path):
+    name = "void at::elementwise<4>(int)"
+    events = [event("python_function", "nn.Module: Block_0", 0, 100), kernel(name, 500, 5)]
+    inputs = {"Input_Dims": [[2, 3]], "Input_type": ["float"]}
+    for i, operator in enumerate(["aten::gelu", "aten::add"]):
+        events += [event("cpu_op", operator, 10 * i + 1, 8, **inputs),
+                   launch(10 * i + 2, i + 1), kernel(name, 200 + 10 * i, 5, correlation=i + 1)]
+    written = timeline(tmp_path, write_kineto(tmp_path / "rank0.json", events, 0))
+    gelu, add, unknown = written.where(category="compute")
+    assert [one.name for one in (gelu, add, unknown)] == [
+        "elementwise (aten::gelu)", "elementwise (aten::add)", name]
+    assert [gelu.args[key] for key in ["kernel", "module", "operator", "shapes"]] == [
+        name, "Block_0", "aten::gelu", "float32[2,3]"]
 
 
 def test_tracks_have_their_order_where_perfetto_honours_it(trace):

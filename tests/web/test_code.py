@@ -1,23 +1,25 @@
 """From a finding or a kernel to the code: the flame graph, and a kernel's origin and line."""
 
+import sys
+
 import pytest
 from browser import viewer
 from foreign_traces import ALL_REDUCE, collective, event, kernel, launch, write_kineto
 from harness import WRAP, run
 from late_rank_trace import HOSTILE
 from viewer_page import ENTER, details, find, html, place_with
-from wrapped import python
 
 
 def write_coded_job(folder, decode_us=5000, suffix=""):
-    """Twelve steps on three ranks. Each decodes for 1 ms and multiplies for 2 ms, but rank 1 decodes
-    for `decode_us`, and step 8 also evaluates for 300 ms on all ranks."""
+    """Twelve steps on three ranks. Each decodes for 1 ms and multiplies for 2 ms, but rank 1
+    decodes for `decode_us`, and step 8 also evaluates for 300 ms on all ranks."""
     for rank in range(3):
         events, start = [], 1000
         for step in range(12):
             pause = 300_000 * (step == 8)
             length, own = pause + decode_us + 2500, decode_us if rank == 1 else 1000
             ready = start + pause + own
+            rest = start + length - ready
             events += [
                 event("user_annotation", f"ProfilerStep#{step}", start, length),
                 event("python_function", "train.py(10): step", start, length),
@@ -29,9 +31,9 @@ def write_coded_job(folder, decode_us=5000, suffix=""):
                       Input_type=["float", "float"]),
                 launch(ready + 3, 2 * step + 1), launch(ready + 60, 2 * step + 2),
                 kernel("gemm", ready + 10, 2000, correlation=2 * step + 1),
-                kernel(ALL_REDUCE, ready + 2010, start + length - ready - 2020,
+                kernel(ALL_REDUCE, ready + 2010, rest - 2020,
                        correlation=2 * step + 2, **collective("allreduce", [0, 1, 2])),
-                event("cuda_runtime", "cudaDeviceSynchronize", ready + 70, start + length - ready - 75)]
+                event("cuda_runtime", "cudaDeviceSynchronize", ready + 70, rest - 75)]
             start += length
         write_kineto(folder / f"rank{rank}.json", events, rank, world_size=3, host_name="a")
     return folder
@@ -85,10 +87,11 @@ def test_gpu_time_goes_by_module_operator_and_kernel_and_a_click_zooms(browser, 
     browser.open(page + "#view=flame")
     browser.press_button("Modules and operators")
     assert ["Block_0 · aten::mm", "2.00 ms"] in listed(browser)
-    assert browser.frame(".flame-graph .compute")["width"] < 0.5 * browser.frame(".flame-graph")["width"]
+    whole = browser.frame(".flame-graph")["width"]
+    assert browser.frame(".flame-graph .compute")["width"] < whole / 2
     browser.click(".flame-graph .operator")
     assert browser.text(".flame-graph button").split() == ["all", "Block_0", "aten::mm", "gemm"]
-    assert browser.frame(".flame-graph .compute")["width"] == browser.frame(".flame-graph")["width"]
+    assert browser.frame(".flame-graph .compute")["width"] == whole
 
 
 def test_one_run_is_set_against_another_and_any_part_can_be_asked_for(browser, coded_job, tmp_path):
@@ -117,3 +120,15 @@ def test_hostile_frames_stay_text(browser, tmp_path):
     browser.open(html(write_coded_job(tmp_path / "job", suffix=HOSTILE), tmp_path) + "#view=flame")
     assert HOSTILE in browser.text(".flame-graph") and HOSTILE in browser.text(".flame tbody")
     assert browser.script("return [window.hacked, document.images.length]") == [None, 0]
+
+
+def test_a_live_jobs_samples_are_a_track_of_lines_and_a_flame_graph(browser, tmp_path):
+    (tmp_path / "job.py").write_text("import time\ndef nap():\n    time.sleep(1)\nnap()\n")
+    run(WRAP, "-o", tmp_path / "run", "--report", "false", sys.executable, tmp_path / "job.py")
+    browser.open(html(tmp_path / "run", tmp_path) + "#view=timeline")
+    find(browser, "nap (")
+    shown, line = details(browser), f"nap ({tmp_path}/job.py:3)"
+    assert (shown["title"], shown["On"]) == (line, "Rank 0 · Python, sampled")
+    assert shown["Stack"].endswith("job.py:4)")
+    browser.press_button("Flame graph")
+    assert listed(browser)[0][0] == line

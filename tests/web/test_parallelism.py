@@ -2,7 +2,8 @@
 
 from foreign_traces import ALL_REDUCE, SEND_RECV, collective, event, kernel, launch, write_kineto
 from harness import FIXTURES, TOOLS, report, run
-from viewer_page import html, in_sight, table_rows
+from parallel_traces import Job
+from viewer_page import details, find, html, in_sight, point, table_rows
 
 
 def test_the_grid_has_a_line_for_each_stage_and_tensor_groups_stand_together(browser, tmp_path):
@@ -66,3 +67,32 @@ def test_the_all_to_all_matrix_goes_from_a_line_to_a_column(browser, tmp_path):
             for x in (frame["x"] + 100, frame["right"] - 20)] == [
         f"Rank {pair // 2} to rank {pair % 2}\nSent\n{size}.00 KiB"
         for pair, size in enumerate([1, 3, 2, 4])]
+
+
+def test_a_kernel_that_was_inferred_to_communicate_is_drawn_so(browser, tmp_path):
+    job = Job(4)
+    for _ in job.steps(6):
+        for number, rank in enumerate(job.ranks):
+            rank.work("prepare", 8300 if number == 2 else 300)
+        for _layer in range(4):
+            job.compute(2000)
+            job.meet("mix", 100)
+    browser.open(html(job.write(tmp_path / "job"), tmp_path) + "#view=timeline")
+    find(browser, "mix")
+    assert "Waiting" in details(browser) and len(browser.all(".member")) == 4
+
+
+def test_gloo_has_its_own_track_and_its_ranks_compute_between_operations(browser, tmp_path):
+    job = Job(2)
+    job.has_gpu = False
+    for _ in job.steps(6):
+        job.ranks[1].work("prepare", 4000)
+        job.wait_until(job.gloo(200))
+        for rank in job.ranks:
+            rank.work("aten::mm", 4000, "cpu_op")
+    browser.open(html(job.write(tmp_path / "job"), tmp_path) + "#view=timeline")
+    doing = {browser.hover(*point(browser, "ranks", share / 20, 12)).split("\n")[6]
+             for share in range(6, 14)}
+    assert {"Compute", "Waiting"} <= doing
+    find(browser, "AllReduce")
+    assert details(browser)["On"].endswith("Gloo operations")

@@ -14,7 +14,8 @@ from perfetto_trace import Trace
 
 MS = 1_000_000
 ROUTES = ["/", "/api/overview", "/api/status", "/api/activity", "/api/tile", "/api/operation",
-          "/api/search", "/api/perfetto", "/api/match", "/api/linked", "/api/iteration"]
+          "/api/search", "/api/perfetto", "/api/match", "/api/linked", "/api/iteration",
+          "/api/flame", "/api/baseline"]
 ACTIVITIES = ["compute", "overlap", "transfer", "waiting", "communication", "memory"]
 
 
@@ -86,6 +87,10 @@ def test_no_path_reaches_a_file(served, late_job):
     ("search", {"text": "a", "groups": "x", "from": 0}, "groups"),
     ("match", {"kernel": "xyz", "from": 0, "group": 0, "tie": 0}, "kernel must be"),
     ("linked", {"group": 3, "track": "", "start": 0, "end": 1}, "group must be"),
+    ("flame", {"ranks": "7", "steps": "all"}, "no rank 7"),
+    ("flame", {"ranks": "all", "steps": "slow"}, "no step that is slow"),
+    ("flame", {"ranks": "all", "steps": "x"}, "steps"),
+    ("baseline", {"ranks": "all", "steps": "all"}, "without --baseline"),
     ("iteration", {"number": -1}, "number must be"),
 ])
 def test_a_bad_parameter_is_named(served, route, fields, message):
