@@ -91,6 +91,7 @@ def measure(browser: Any, scratch: Path, length_ns: int, rounds: int) -> None:
         show(f"after that, until {json.loads(first)['total']:,} slices are indexed",
              [waited_ms / 1000], "s")
         show("server, a search", searches_ms(address, length_ns), "ms", 2000)
+        show("server, a flame graph", [fetch(address, "flame", "ranks=all&steps=steady")[1]], "ms")
         show("server, strips of all ranks", all_strips_ms(address, length_ns), "ms", 200)
     kept = sum(file.stat().st_size for file in cache.rglob("*") if file.is_file())
     show("kept in the cache", [kept / 1e6], "MB")

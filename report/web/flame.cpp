@@ -165,17 +165,15 @@ class FlameBuilder {
       : timeline_(timeline), steps_(std::move(steps)) {}
 
   void add_rank(const Group& group) {
-    const auto [stretches, step_count] = stretches_of(group);
+    const RankSteps gpu_steps = steps_of(group, steps_);
+    const RankSteps host_steps = steps_of(group, without_first_step(group));
     GpuTimes gpu_times;
     analysis::CodeProfile stacks;
     for (const Process* process : group.processes) {
-      analysis::LocalStretches local;
-      for (const AlignedInterval stretch : stretches) {
-        analysis::extend(local, timeline_.overlay().clocks()[process->clock].to_local(stretch));
-      }
-      add_gpu_times(*process, local, timeline_.comm_pattern(), gpu_times);
+      add_gpu_times(*process, on_clock_of(*process, gpu_steps), timeline_.comm_pattern(),
+                    gpu_times);
       if (process->role == ProcessRole::kRank) {
-        analysis::add_code_profile(*process, local, stacks);
+        analysis::add_code_profile(*process, on_clock_of(*process, host_steps), stacks);
       }
     }
     const std::lock_guard lock(mutex_);
@@ -186,19 +184,43 @@ class FlameBuilder {
       python_.root.add(python_path(stack), time.ns);
       is_sampled_ = is_sampled_ || time.variance > 0;
     }
-    gpu_.rank_steps += gpu_times.empty() ? 0 : step_count;
-    python_.rank_steps += stacks.empty() ? 0 : step_count;
+    omits_first_step_ = omits_first_step_ || host_steps.count < gpu_steps.count;
+    gpu_.rank_steps += gpu_times.empty() ? 0 : gpu_steps.count;
+    python_.rank_steps += stacks.empty() ? 0 : host_steps.count;
   }
 
   Json json() const {
-    return {{"gpu", gpu_.json()}, {"python", python_.json()}, {"is_sampled", is_sampled_}};
+    return {{"gpu", gpu_.json()},
+            {"python", python_.json()},
+            {"is_sampled", is_sampled_},
+            {"omits_first_step", omits_first_step_}};
   }
 
  private:
-  /// A rank's own steps, and how many of the chosen ones it ran.
-  std::pair<analysis::Stretches, std::size_t> stretches_of(const Group& group) const {
+  struct RankSteps {
+    analysis::Stretches stretches;
+    std::size_t count = 0;  ///< How many of the chosen steps the rank ran.
+  };
+
+  /// A rank's first step starts with its first GPU work, and so lacks what the host did before.
+  std::vector<int> without_first_step(const Group& group) const {
+    const auto own = timeline_.overlay().windows(group.rows.front(), AlignedInterval::everything());
+    const bool has_it =
+        steps_.size() > 1 && !own.empty() && own.front().iteration == steps_.front();
+    return {steps_.begin() + (has_it ? 1 : 0), steps_.end()};
+  }
+
+  analysis::LocalStretches on_clock_of(const Process& process, const RankSteps& steps) const {
+    analysis::LocalStretches local;
+    for (const AlignedInterval stretch : steps.stretches) {
+      analysis::extend(local, timeline_.overlay().clocks()[process.clock].to_local(stretch));
+    }
+    return local;
+  }
+
+  RankSteps steps_of(const Group& group, const std::vector<int>& steps) const {
     const Overlay& overlay = timeline_.overlay();
-    if (steps_.empty()) {
+    if (steps.empty()) {
       return {{{overlay.extent().start, overlay.extent().end + 1}}, 1};
     }
     analysis::Stretches stretches;
@@ -206,7 +228,7 @@ class FlameBuilder {
     for (const analysis::RowIndex row : group.rows) {
       const std::size_t before = stretches.size();
       for (const SpanRecord& window : overlay.windows(row, AlignedInterval::everything())) {
-        if (std::ranges::binary_search(steps_, window.iteration)) {
+        if (std::ranges::binary_search(steps, window.iteration)) {
           stretches.push_back(window.interval);
         }
       }
@@ -221,6 +243,7 @@ class FlameBuilder {
   FlameSum gpu_;
   FlameSum python_;
   bool is_sampled_ = false;
+  bool omits_first_step_ = false;  ///< From the tree of Python.
 };
 
 }  // namespace

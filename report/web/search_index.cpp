@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 
 #include "report/perfetto/protobuf.h"
 #include "trace/errors.h"

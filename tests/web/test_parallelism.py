@@ -1,6 +1,6 @@
 """The layout, the collectives' totals, a pipeline's schedule and the all-to-all's matrix."""
 
-from foreign_traces import ALL_REDUCE, SEND_RECV, collective, event, kernel, launch, write_kineto
+from foreign_traces import ALL_REDUCE, collective, kernel, write_kineto
 from harness import FIXTURES, TOOLS, report, run
 from parallel_traces import Job
 from viewer_page import details, find, html, in_sight, point, table_rows
@@ -53,15 +53,10 @@ def test_a_job_without_a_pipeline_or_an_all_to_all_has_no_such_card(browser, sav
 
 
 def test_the_all_to_all_matrix_goes_from_a_line_to_a_column(browser, tmp_path):
-    elements = [[256, 768], [512, 1024]]
-    for rank in range(2):
-        sent, received = elements[rank], [line[rank] for line in elements]
-        call = collective("all_to_allv", [0, 1], elements=sum(sent), In_split_size=str(sent),
-                          Out_split_size=str(received))
-        write_kineto(tmp_path / f"job/rank{rank}.json", [
-            event("cpu_op", "record_param_comms", 1, 9, **call), launch(2, 1),
-            kernel(SEND_RECV, 20, 100, correlation=1, **call)], rank, host_name="a")
-    browser.open(html(tmp_path / "job", tmp_path))
+    job = Job(2)
+    for _ in job.steps(1):
+        job.all_to_all([[1, 3], [2, 4]])
+    browser.open(html(job.write(tmp_path / "job"), tmp_path))
     frame = in_sight(browser, "[data-card=all_to_all] canvas")
     assert [browser.hover(x, frame["y"] + y) for y in (30, 60)
             for x in (frame["x"] + 100, frame["right"] - 20)] == [

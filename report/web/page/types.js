@@ -179,7 +179,7 @@
  * @typedef {{ranks: string, steps: string, run?: "baseline"}} FlamePart
  * @typedef {{subject: FlamePart, baseline: FlamePart | null}} Comparison
  * @typedef {[name: string, kind: string, ns: number, children: WireNode[]]} WireNode
- * @typedef {Record<"gpu" | "python", WireNode | null> & {is_sampled: boolean} &
+ * @typedef {Record<"gpu" | "python", WireNode | null> & Record<"is_sampled" | "omits_first_step", boolean> &
  *   Record<"ranks" | "ranks_read" | "steps" | "steps_read", number>} Flame
  */
 

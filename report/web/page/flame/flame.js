@@ -155,6 +155,9 @@ export class FlamePage {
       `Times are for one rank${own.steps > 0 ? " in one step" : ""}: the mean of ${side(own, subject)}` +
         `${other ? `, against that of ${side(other, baseline)}` : ""}.`,
       by === "gpu" && "Kernels that overlap each count in full, and communication includes its waiting.",
+      by === "python" && own.steps > 0 && own.gpu &&
+        "Steps end with their GPU work, so what a host does ahead of its GPU counts in the step before.",
+      by === "python" && (own.omits_first_step || other?.omits_first_step) && "The run's first step is left out.",
       by === "python" && own.is_sampled && "Stacks are sampled, so small differences are chance.",
     ];
     setChildren(this.result,
