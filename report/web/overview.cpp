@@ -9,6 +9,7 @@
 #include "analysis/stats/gpu_summaries.h"
 #include "report/budget_parts.h"
 #include "report/formats.h"
+#include "report/json_history.h"
 #include "report/web/flame.h"
 #include "report/web/kernel_names.h"
 #include "report/web/parallel_views.h"
@@ -373,6 +374,7 @@ std::string overview_json(const Run& run, analysis::Analysis& analysis, const Ti
   Json overview;
   overview["report"] = trimmed_report(std::move(brief), shown, omitted);
   overview["filter"] = filter_json(run, options, numbers);
+  overview["history"] = result.history ? history_json(*result.history) : Json();
   overview["budget"] = budget_json(result);
   overview["schedule"] = schedule_json(result, timeline.overlay(), activity);
   std::size_t matrices_left_out = 0;

@@ -119,6 +119,8 @@
  * @typedef {object} Overview
  * @property {Report} report
  * @property {{ranks_left_out: number[], iterations: string | null}} filter The chosen iterations; null for all.
+ * @property {Record<"first_iteration" | "first_read_iteration" | "unread_events", number> | null} history
+ *   Null if all of the run was read from its events.
  * @property {{key: string, name: string, ns: Figure}[]} budget Of the mean steady step, largest first.
  * @property {{class: IterationClass, iterations: number, total_ns: number}[]} classes
  * @property {Schedule | null} schedule
