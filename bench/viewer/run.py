@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""How quickly the viewer opens, zooms and searches a simulated run of 1,024 ranks and 100 million events.
+"""How quickly the viewer opens, zooms and searches 1,024 simulated ranks with 100 million events.
 
 Times in the browser run from the command's start, or the wheel's turn, until everything in sight
 has been fetched and drawn.

@@ -58,7 +58,7 @@ def test_the_all_to_all_matrix_goes_from_a_line_to_a_column(browser, tmp_path):
         job.all_to_all([[1, 3], [2, 4]])
     browser.open(html(job.write(tmp_path / "job"), tmp_path))
     frame = in_sight(browser, "[data-card=all_to_all] canvas")
-    assert [browser.hover(x, frame["y"] + y) for y in (30, 60)
+    assert [browser.hover(x, frame["y"] + y).split("\nClick")[0] for y in (30, 60)
             for x in (frame["x"] + 100, frame["right"] - 20)] == [
         f"Rank {pair // 2} to rank {pair % 2}\nSent\n{size}.00 KiB"
         for pair, size in enumerate([1, 3, 2, 4])]
@@ -89,5 +89,4 @@ def test_gloo_has_its_own_track_and_its_ranks_compute_between_operations(browser
     doing = {browser.hover(*point(browser, "ranks", share / 20, 12)).split("\n")[6]
              for share in range(6, 14)}
     assert {"Compute", "Waiting"} <= doing
-    find(browser, "AllReduce")
-    assert details(browser)["On"].endswith("Gloo operations")
+    assert "Gloo operations" in browser.hover(*point(browser, "cpu", -0.1, 28))
