@@ -6,6 +6,19 @@
 #include "trace/parallel.h"
 
 namespace dprof::analysis {
+namespace {
+
+/// The waits for Gloo are inferred, and in a run of one rank no peer bears them out.
+void drop_figures_of_gloo(RowSummary& row) {
+  if (row.from_mpi && row.totals.busy.mpi_ns == kUnknown) {
+    row = {.iterations = std::move(row.iterations)};
+    for (BusyInterval& share : row.iterations) {
+      share = {share.interval, {.span_ns = share.interval.length()}};
+    }
+  }
+}
+
+}  // namespace
 
 std::vector<std::vector<const Process*>> processes_by_rank(const Run& run) {
   std::map<Rank, std::vector<const Process*>> by_rank;
@@ -65,6 +78,9 @@ std::vector<ReducedRank> RankReader::reduce(const ReadRequest& request) {
         request.surveys.empty() ? nullptr : &request.surveys[rank], options_,
         request.wants_graphs ? &graph : nullptr,
         request.borrowed.empty() ? std::span<const LocalInterval>() : request.borrowed[rank]);
+    if (processes_.size() == 1) {
+      drop_figures_of_gloo(ranks[i].summary.rows.front());
+    }
     if (request.wants_graphs) {
       ranks[i].graph = graph.finish(ranks[i].summary);
     }

@@ -128,6 +128,21 @@ TEST(Layout, ACallWithNoKernelRunsInTheCopiesThatFollowIt) {
   EXPECT_EQ(result.rows[0].totals.exposed_memory_ns, 0);
 }
 
+TEST(Layout, GlooGivesFiguresOnlyWithAPeer) {
+  TestJob job(2);
+  run_layout_steps(job, 2, [](TestRank& own, int, int step, Nanos start) {
+    own.batch.add_source("gloo", true);
+    own.mpi_finish(own.mpi_start(start + 10 * kMs, {step}), start + 40 * kMs, 0);
+    own.batch.operations.back().library = Library::kGloo;
+    own.batch.operations.back().thread = 2;
+  });
+  EXPECT_EQ(job.analyse().rows.at(0).totals.exposed_comm_ns, kLayoutSteps * 30 * kMs);
+  job.lose(1);
+  const analysis::Result alone = analysis::analyse(job.run(), {}).result;
+  EXPECT_EQ(alone.rows.at(0).totals.comm_ns, std::nullopt);
+  EXPECT_EQ(alone.iterations.size(), kLayoutSteps);
+}
+
 TEST(Layout, AServerIsKnownByItsGraphsAndItsLargerEagerSteps) {
   TestJob job(2);
   constexpr int kTokens = 30;
