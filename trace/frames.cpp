@@ -104,7 +104,8 @@ bool Frame::is_users() const {
 bool Frame::is_plumbing() const {
   return (file.ends_with("torch/nn/modules/module.py") &&
           (function.ends_with("_call_impl") || function.ends_with("inner"))) ||
-         file.ends_with("torch/utils/_contextlib.py") || file.find("/_dprof/") != file.npos ||
+         file.ends_with("torch/utils/_contextlib.py") ||
+         file.ends_with("torch/distributed/c10d_logger.py") || file.find("/_dprof/") != file.npos ||
          function.starts_with("nn.Module: ");
 }
 

@@ -41,6 +41,22 @@ std::string advice_on_code(const Place& place) {
 
 }  // namespace
 
+double total_idle_ns(const RunContext& context) {
+  if (context.has_iterations) {
+    const Figures& mean =
+        context.result.steady ? context.result.steady->mean : context.result.typical;
+    return static_cast<double>(mean.idle_ns.value_or(0)) *
+           context.bases.steps(context.bases.usual());
+  }
+  Series idle_ns;
+  for (const Row& row : context.result.rows) {
+    if (row.device && row.totals.idle_ns) {
+      idle_ns.push_back(static_cast<double>(*row.totals.idle_ns));
+    }
+  }
+  return idle_ns.empty() ? 0 : sum_of(idle_ns) / static_cast<double>(idle_ns.size());
+}
+
 AlignedInterval interval_of(const Node& node) {
   return {{node.end_ns - static_cast<Nanos>(node.work_ns)}, {node.end_ns}};
 }

@@ -7,6 +7,9 @@
 
 namespace dprof::analysis::findings {
 
+/// For how long a GPU idles in all usual periods: the mean over the GPUs.
+double total_idle_ns(const RunContext& context);
+
 AlignedInterval interval_of(const Node& node);
 /// A rank's host in these ascending periods, waits included. It may run ahead of the periods.
 Stretches host_stretches(const Graph& graph, RankIndex rank, const std::vector<int>& periods);

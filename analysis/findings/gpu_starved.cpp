@@ -33,23 +33,6 @@ std::vector<float> plain_host_work(const WindowContext& window) {
   return work;
 }
 
-/// The mean over the GPUs, in all usual periods.
-double total_idle_ns(const RunContext& context) {
-  if (context.has_iterations) {
-    const Figures& mean =
-        context.result.steady ? context.result.steady->mean : context.result.typical;
-    return static_cast<double>(mean.idle_ns.value_or(0)) *
-           context.bases.steps(context.bases.usual());
-  }
-  Series idle_ns;
-  for (const Row& row : context.result.rows) {
-    if (row.device && row.totals.idle_ns) {
-      idle_ns.push_back(static_cast<double>(*row.totals.idle_ns));
-    }
-  }
-  return idle_ns.empty() ? 0 : sum_of(idle_ns) / static_cast<double>(idle_ns.size());
-}
-
 std::string advice_on_starving(std::string_view why, const Place* place) {
   if (why != reason::kCode && !why.empty()) {
     return advice_on(why, place);

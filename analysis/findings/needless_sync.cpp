@@ -76,7 +76,14 @@ class NeedlessSyncRule : public Rule {
         finding.ranks.push_back(context.ranks[rank]);
       }
     }
-    if (finding.ranks.empty() || !context.set_gain(finding, gain_ns_)) {
+    if (finding.ranks.empty()) {
+      return {};
+    }
+    // Launching ahead can only fill the time in which those ranks' GPUs idle. A replay may find
+    // more, where nothing but the host's wait shows that two launches run one after the other.
+    const double idle_ns = total_idle_ns(context) * static_cast<double>(context.ranks.size()) /
+                           static_cast<double>(finding.ranks.size());
+    if (!context.set_gain(finding, std::min(gain_ns_, idle_ns))) {
       return {};
     }
     const double most = std::ranges::max(blocking_);

@@ -97,14 +97,22 @@ std::vector<Place> late_places(const RunContext& context, const Example& example
   CodeComparison comparison{
       .late = code_profile(context, window, excess.rank, united(std::move(late))),
       .delay_ns = sum_of(excess.ns)};
-  if (comparison.late.empty() || !excess.peer) {
+  if (!excess.peer) {
     return {};
   }
   comparison.own = throughout(excess.rank);
   comparison.usual = throughout(*excess.peer);
   // Against a peer without stacks, all of the rank's code would look like its own.
-  return comparison.usual.empty() ? std::vector<Place>()
-                                  : find_delaying_places(std::move(comparison));
+  if (comparison.usual.empty()) {
+    return {};
+  }
+  std::vector<Place> places = find_delaying_places(comparison);
+  if (places.empty()) {
+    // A wait that leaves no record, as XLA's, can put the delay in the wrong node of its step.
+    comparison.late = comparison.own;
+    places = find_delaying_places(std::move(comparison));
+  }
+  return places;
 }
 
 /// What the kernel or the collector did to the thread, which no line of the program is to blame

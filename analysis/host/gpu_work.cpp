@@ -30,6 +30,7 @@ void add_launch(const Kernel& kernel, const Origin& origin, bool begins_call, Op
   const Nanos ns = kernel.end - kernel.start;
   work.ns += static_cast<double>(ns);
   work.launches += 1;
+  work.kernels.insert(kernel.name);
   work.threads += 1.0 * kernel.grid_x * kernel.grid_y * kernel.grid_z * kernel.block_x *
                   kernel.block_y * kernel.block_z;
   work.elements += begins_call ? elements_in(origin.shapes) : 0;
@@ -49,11 +50,20 @@ void add_to_modules(std::string_view module, double ns, std::map<std::string, do
 
 enum class Amount : std::uint8_t { kUnknown, kSame, kMore };
 
-Amount compare_amounts(const OperatorWork& own, const OperatorWork& usual) {
+bool has_fewer_cores(const GpuWorkload& own, const GpuWorkload& usual) {
+  return own.device && usual.device && own.device->multiprocessors > 0 &&
+         own.device->multiprocessors < usual.device->multiprocessors;
+}
+
+Amount compare_amounts(const OperatorWork& own, const OperatorWork& usual, bool devices_differ) {
   if (!own.lacks_shapes && !usual.lacks_shapes) {
     return is_more(own.elements, usual.elements)   ? Amount::kMore
            : is_more(usual.elements, own.elements) ? Amount::kUnknown
                                                    : Amount::kSame;
+  }
+  // Libraries cut the same work up differently for another kernel or another device.
+  if (devices_differ || !std::ranges::includes(own.kernels, usual.kernels)) {
+    return Amount::kUnknown;
   }
   // The same grid can do more work, so it is no evidence that the work is the same.
   return is_more(own.threads, usual.threads) || is_more(own.launches, usual.launches)
@@ -106,7 +116,8 @@ Shares share_out(const GpuWorkload& own, const GpuWorkload& usual) {
     shares.all.add(name, work.ns, is_shared ? other->second.ns : 0);
     if (!is_shared) {
       unshared.add(name, work.ns, 0);
-    } else if (const Amount amount = compare_amounts(work, other->second);
+    } else if (const Amount amount =
+                   compare_amounts(work, other->second, has_fewer_cores(own, usual));
                amount != Amount::kUnknown) {
       (amount == Amount::kMore ? shares.more : shares.same).add(name, work.ns, other->second.ns);
     }
@@ -252,8 +263,7 @@ WorkDifference compare_workloads(const GpuWorkload& own, const GpuWorkload& usua
   const auto conclude = [&](std::string_view why, std::string sentence) {
     return WorkDifference{why, std::move(sentence), difference.where};
   };
-  const bool has_fewer_cores = own.device && usual.device && own.device->multiprocessors > 0 &&
-                               own.device->multiprocessors < usual.device->multiprocessors;
+
   if (own.calls.evaluates_unlike(usual.calls)) {
     return conclude(reason::kEvaluation,
                     fmt::format("It evaluates the model, which is not done {}.", other));
@@ -264,12 +274,12 @@ WorkDifference compare_workloads(const GpuWorkload& own, const GpuWorkload& usua
     return conclude(reason::kMoreWork,
                     fmt::format("It has more work: the model {} {}.", larger, other));
   }
-  const bool nothing_against = !has_fewer_cores && more.extra_ns > same.extra_ns;
+  const bool nothing_against = !has_fewer_cores(own, usual) && more.extra_ns > same.extra_ns;
   if (more.largest != nullptr &&
       more.extra_ns > (nothing_against ? kLeastShareWithMoreWork : 0.5) * all.extra_ns) {
     return conclude(reason::kMoreWork, describe_more(*more.largest, own, usual, other));
   }
-  if (has_fewer_cores) {
+  if (has_fewer_cores(own, usual)) {
     return conclude(reason::kSlowerDevice,
                     fmt::format("Its device is slower: it has {} multiprocessors, against {} {}.",
                                 own.device->multiprocessors, usual.device->multiprocessors, other));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ struct OperatorWork {
   double launches = 0;
   double threads = 0;
   double elements = 0;  ///< Of the inputs of all its calls.
+  std::set<StringId> kernels;
   bool is_operator = false;
   bool lacks_shapes = false;
   std::vector<std::string> first_shapes;  ///< Of its first calls.

@@ -21,13 +21,12 @@ def run_both_ways(testbed, folder, *job, **options):
     return traced, report(folder / "traced" / "run.dprof")
 
 
-def assert_whole(result, ranks, testbed, warnings=()):
+def assert_whole(result, ranks, testbed):
     assert [(row["rank"], row["complete"]) for row in result["ranks"]] == [
         (rank, True) for rank in range(ranks)]
     assert result["quality"]["lost_events"] == 0
     if testbed.device == "cuda":
-        assert len(result["quality"]["warnings"]) == len(warnings)
-        assert all(word in text for word, text in zip(warnings, result["quality"]["warnings"]))
+        assert result["quality"]["warnings"] == []
         assert all(row["totals"]["compute_ns"] > 0 for row in result["ranks"])
         assert result["collectives"]["matched"] >= STEPS
         assert result["collectives"]["partial"] == result["collectives"]["unmatched"] == 0
@@ -94,7 +93,8 @@ def test_torch_profiler_works_outside_dprof_s_capture(gpu, options, tmp_path):
 
 def test_jax_s_profiler_gets_the_trace_that_it_gets_alone(gpu, tmp_path):
     results, result = run_both_ways(gpu, tmp_path, "jax_data_parallel", 2, "--profile")
-    assert_whole(result, 2, gpu, warnings=["JAX's profiler"])
+    assert_whole(result, 2, gpu)
+    assert result["quality"]["xla_ranges_withdrawn"] == 4
     for trace in (trace for rank in results for trace in rank["traces"]):
         assert [name for name in trace if "ncclDevKernel" in name and "of None" not in name]
     assert instances(tmp_path / "traced" / "run.dprof", "ncclDevKernel") >= 2 * (3 * STEPS + 6)

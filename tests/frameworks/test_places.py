@@ -49,7 +49,7 @@ def test_a_kernel_in_a_graph_has_its_module(gpu, tmp_path):
 def test_a_compiled_kernel_has_its_fused_operators_and_shapes(gpu, tmp_path):
     rows = kernels(gpu, tmp_path / "job", "compiled", 2, columns="module, operator, shapes",
                    condition=f"iteration = {STEPS - 2} AND name LIKE 'triton%gelu%'")
-    assert rows and all("gelu" in operator and "[256,512]" in shapes for _, operator, shapes in rows)
+    assert rows and all("gelu" in name and "[256,512]" in shapes for _, name, shapes in rows)
     assert {row[0] for row in rows} == {"Sequential"}
 
 

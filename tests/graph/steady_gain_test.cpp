@@ -103,15 +103,15 @@ TEST(Starvation, IsNeverLongerThanTheGpusIdle) {
   EXPECT_NEAR(step_gain_ms(found(result, "jitter").at(0)), 40, 4);
 }
 
-TEST(Advice, NamesALoaderOnlyWhereTheTimeIsInOne) {
+TEST(Advice, NamesInputOnlyWhereTheTimeIsInIt) {
   const JobPlan plan{.load_ns = 30 * kMillisecond};
-  EXPECT_THAT(found(analysed(plan), "gpu_starved").at(0).advice, HasSubstr("loader workers"));
+  EXPECT_THAT(found(analysed(plan), "gpu_starved").at(0).advice, HasSubstr("next batch"));
   const dprof::Run unmarked = changed_run(plan, [](Rank, Batch& batch) {
     std::erase_if(batch.ranges,
                   [&](const Range& range) { return batch.strings[range.name] == "load_batch"; });
   });
   EXPECT_THAT(found(analysis::analyse(unmarked, {}).result, "gpu_starved").at(0).advice,
-              Not(HasSubstr("loader")));
+              Not(HasSubstr("next batch")));
 }
 
 TEST(Balance, MovesWorkAndRemovesNone) {

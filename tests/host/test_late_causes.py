@@ -61,7 +61,8 @@ def test_a_busy_loop_is_named_with_its_function(tmp_path, perf):
 
 
 def test_a_native_line_is_named_and_sample_needs_no_value(tmp_path, perf):
-    where = findings(report(trace(tmp_path, "--sample", *late_rank("compute"))), "straggler")[0]["where"]
+    output = trace(tmp_path, "--sample", *late_rank("compute"))
+    where = findings(report(output), "straggler")[0]["where"]
     assert where["file"].endswith("late_rank.cpp") and where["function"] == "planted_loop()"
     lines = (Path(__file__).parent / "late_rank.cpp").read_text().splitlines()
     first = next(number for number, text in enumerate(lines) if " burn(" in text)

@@ -111,7 +111,8 @@ def test_a_hang_gives_every_rank_s_stack_live_and_after_a_kill(tmp_path):
         launcher.wait()
     (hang,) = findings(report("--hang-timeout", "2", tmp_path / "run.dprof"), "hang")
     assert (hang["ranks"], place_of(hang)) == ([1], (str(script), line_of(script), "stuck"))
-    assert hang["evidence"][0].startswith(f"the stack of rank 1: stuck (job.py:{line_of(script)}) <")
+    assert hang["evidence"][0].startswith(
+        f"the stack of rank 1: stuck (job.py:{line_of(script)}) <")
     assert hang["evidence"][1] == (
         f"the stack of ranks 0,2: <module> (job.py:{line_of(script, 'barrier')})")
 
@@ -158,7 +159,8 @@ def score():
     ("straggler", "checkpoint", "checkpoints", "state = [float(n) for n in range(3_000_000)]",
      "if world.rank == 0 and step % 4 == 3: torch.save(state, '/dev/null')  # here"),
     ("slow_steps", "compile", "TORCH_LOGS=recompiles",
-     "def slowly(graph, _):\n    __import__('threading').Event().wait(1)  # here\n    return graph\n"
+     "def slowly(graph, _):\n    __import__('threading').Event().wait(1)  # here\n"
+     "    return graph\n"
      "twice = torch.compile(lambda x: 2 * x, backend=slowly, dynamic=False); twice(torch.ones(1))",
      "twice(torch.ones(1 + step // 12))"),
 ], ids=["input", "evaluation", "checkpoint", "compile"])

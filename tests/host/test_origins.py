@@ -82,7 +82,8 @@ def test_a_backward_pass_that_calls_the_engine_itself_is_a_phase(tmp_path):
 
 
 def test_the_thread_that_runs_the_steps_is_sampled(tmp_path):
-    functions = [row["Function"] for row in stats(record(tmp_path, MODEL, "on_a_thread"), "line_sum")]
+    rows = stats(record(tmp_path, MODEL, "on_a_thread"), "line_sum")
+    functions = [row["Function"] for row in rows]
     assert "on_a_thread.<locals>.work" in functions
 
 
@@ -97,7 +98,8 @@ from _dprof import origins
 sys.argv = ["", "train"]
 runpy.run_path({str(MODEL)!r})""")
     assert kernels_of(run_directory)[0][:4] == ("scale_kernel", "layers.0", operator, None)
-    reasons = {row["source"]: row["reason"] for row in report(run_directory)["quality"]["unavailable"]}
+    unavailable = report(run_directory)["quality"]["unavailable"]
+    reasons = {row["source"]: row["reason"] for row in unavailable}
     assert words in reasons["operators"]
 
 

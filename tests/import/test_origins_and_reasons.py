@@ -10,8 +10,9 @@ STEP_US = 40_000
 OPERATORS = {"aten::mm": "gemm", "aten::gelu": "elementwise", "aten::add": "elementwise"}
 
 
-def rank_events(rows=64, times_us=(4000, 2000, 2000), grid=64, shapes=True, decode_us=100):
-    """In each step: a Python function, a module's three operators, their backward, an all-reduce."""
+def rank_events(rows=64, times_us=(4000, 2000, 2000), grid=64, shapes=True, decode_us=100,
+                tile=""):
+    """Each step has a Python function, three operators, a backward one and an all-reduce."""
     events = []
 
     def add(category, name, start, length, tid=1, **args):
@@ -41,14 +42,15 @@ def rank_events(rows=64, times_us=(4000, 2000, 2000), grid=64, shapes=True, deco
             at = host + 2 + 30 * index
             add("cpu_op", "aten::linear", at, 25)
             add("cpu_op", operator, at + 1, 20, **inputs, **{"Sequence number": 3 * step + index})
-            launch(kernel, at + 5, gpu, gpu := gpu + time_us)
+            launch(kernel + tile, at + 5, gpu, gpu := gpu + time_us)
         node = {"Sequence number": 3 * step}
         add("cpu_op", "autograd::engine::evaluate_function: MmBackward0", host + 110, 30, 2, **node)
         add("cpu_op", "MmBackward0", host + 111, 28, 2, **node)
         add("cpu_op", "aten::mm", host + 112, 20, 2, **inputs)
-        launch("gemm", host + 115, gpu, gpu := gpu + times_us[0], tid=2)
+        launch("gemm" + tile, host + 115, gpu, gpu := gpu + times_us[0], tid=2)
         launch("ncclDevKernel_AllReduce_Sum_f32_RING_LL", host + 150, gpu, start + STEP_US - 200,
-               grid=[1, 1, 1], **{"Collective name": "allreduce", "In msg nelems": 8, "dtype": "Float",
+               grid=[1, 1, 1], **{"Collective name": "allreduce", "In msg nelems": 8,
+                                  "dtype": "Float",
                                   "Out msg nelems": 8, "Group size": 4, "Process Group Name": "0",
                                   "Process Group Ranks": "[0, 1, 2, 3]"})
         add("cuda_runtime", "cudaDeviceSynchronize", host + 160, start + STEP_US - 350 - host,
@@ -82,8 +84,9 @@ def test_a_kernel_has_its_innermost_operator_and_its_forward_module(tmp_path, is
 
 
 def test_stats_tell_kernels_of_one_name_apart(tmp_path):
+    source = write_job(tmp_path, times_us=(4000, 2000, 500))
     rows = {(row["Name"], row["Operator"]): int(row["GPU Time (ns)"])
-            for row in stats(write_job(tmp_path, times_us=(4000, 2000, 500)), "kernel_operator_sum")}
+            for row in stats(source, "kernel_operator_sum")}
     assert rows["elementwise", "aten::gelu"] == 4 * 8 * 2_000_000
     assert rows["elementwise", "aten::add"] == 4 * 8 * 500_000
 
@@ -98,6 +101,7 @@ SLOWER = {"times_us": (12000, 6000, 6000)}
     ({"shapes": False}, {**SLOWER, "grid": 192}, "more_work", "3.0 times as many threads"),
     # The same grid can do more work, and one operator's time can depend on its tensors' values.
     ({"shapes": False}, SLOWER, None, "fixing it"),
+    ({"shapes": False}, {**SLOWER, "grid": 128, "tile": "_small"}, None, "fixing it"),
     ({}, {"times_us": (4000, 18000, 2000)}, None, "in `aten::gelu` of `Block_0`"),
 ])
 def test_more_work_is_told_from_a_slower_device(tmp_path, usual, late, reason, words):
@@ -109,8 +113,9 @@ def test_more_work_is_told_from_a_slower_device(tmp_path, usual, late, reason, w
 
 def test_a_late_host_is_named_by_its_imported_frame(tmp_path):
     (found,) = findings(report(write_job(tmp_path, {"decode_us": 20_100})), "straggler")
-    assert [found["where"][key] for key in ("file", "line", "function")] == ["data.py", 88, "decode"]
-    assert "data.py:88, in `decode`, calling `sleep`, takes 20.1 ms there and 100 µs" in found["message"]
+    where, message = found["where"], found["message"]
+    assert (where["file"], where["line"], where["function"]) == ("data.py", 88, "decode")
+    assert "data.py:88, in `decode`, calling `sleep`, takes 20.1 ms there and 100 µs" in message
 
 
 def test_diff_names_the_module_and_the_operator_that_changed(tmp_path):

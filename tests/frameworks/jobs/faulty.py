@@ -1,4 +1,4 @@
-"""faulty.py FAULT: data-parallel training with one fault, on the line that is marked with its name."""
+"""faulty.py FAULT: data-parallel training with one fault, on the line marked with its name."""
 
 import sys
 import time

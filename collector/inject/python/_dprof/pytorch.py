@@ -146,15 +146,27 @@ def install(recorder: Recorder) -> None:
     # TorchScript knows `backward` itself by its identity, so the function below it is preferred.
     engine = "_engine_run_backward"
     patch(torch.autograd, engine if hasattr(torch.autograd, engine) else "backward", b"backward")
-    # Pipeline schedules such as Megatron-LM's call the engine itself, whose type is immutable.
-    base = type(torch.autograd.Variable._execution_engine)
-    timed_engine = type(base.__name__, (base,), {})
-    patch(timed_engine, "run_backward", b"backward")
-    torch.autograd.Variable._execution_engine = timed_engine()
+    time_engine(torch.autograd.Variable, phases, patch)
     count_replays_as_passes(torch.cuda.CUDAGraph, phases, is_compiling)
     follow_captures(torch.cuda.CUDAGraph, phases.origins)
     watch_process_group(recorder)
     os.register_at_fork(after_in_child=phases.reset)
+
+
+def time_engine(variable: Any, phases: Phases, patch: Callable[[Any, str, bytes], None]) -> None:
+    """Pipeline schedules such as Megatron-LM's call autograd's engine, whose type is immutable."""
+    base = type(variable._execution_engine)
+    timed: Any = type(base.__name__, (base,), {})
+    patch(timed, "run_backward", b"backward")
+    run_as_phase = timed.run_backward
+
+    # Within a phase it adds no frame, since warnings from C++ name the innermost one.
+    def choose(engine: Any) -> Any:
+        return (base.run_backward if phases.thread.in_phase else run_as_phase).__get__(engine)
+
+    hide_from_compiler(choose)
+    timed.run_backward = property(choose)
+    variable._execution_engine = timed()
 
 
 def time_modules(base: Any, phases: Phases, is_compiling: Callable[[], bool]) -> None:
