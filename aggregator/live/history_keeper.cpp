@@ -168,14 +168,14 @@ bool HistoryKeeper::extend(Need need, const JobState& state) {
   if (!is_due && scope.until != AlignedTime::max()) {
     return false;
   }
-  const bool has_added = add_part(run, history, std::move(scope), state);
+  const bool has_added = add_part(run, history, scope, state);
   events_at_refusal_ = has_added ? 0 : events;
   needed_ = needed_from(&History::next);
   malloc_trim(0);
   return has_added;
 }
 
-bool HistoryKeeper::add_part(const Run& run, History& history, analysis::Scope scope,
+bool HistoryKeeper::add_part(const Run& run, History& history, const analysis::Scope& scope,
                              const JobState& state) {
   analysis::Options options = options_;
   options.diagnose = !state.is_shard;

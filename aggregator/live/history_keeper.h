@@ -49,7 +49,7 @@ class HistoryKeeper {
   bool follows(const std::filesystem::path& segment) const;
   void note_sources(const Run& run);
   analysis::History& history_of(int attempt);
-  bool add_part(const Run& run, analysis::History& history, analysis::Scope scope,
+  bool add_part(const Run& run, analysis::History& history, const analysis::Scope& scope,
                 const JobState& state);
   bool starts_again(analysis::History& history, const std::string& source,
                     const analysis::EarlierSurvey& survey);

@@ -1,7 +1,7 @@
 #include "collector/host/python_sampler.h"
 
 #include <random>
-#include <ranges>
+#include <utility>
 
 #include "collector/host/python_stack.h"
 #include "collector/host/thread_watch.h"
@@ -26,7 +26,7 @@ struct TakenSample {
 
 std::optional<TakenSample> take_sample(pid_t pid, PythonStackReader& reader,
                                        const ring::PythonThreads& threads) {
-  for (const ring::PythonThread& thread : std::views::reverse(threads)) {
+  for (const ring::PythonThread& thread : {threads.back(), threads.front()}) {
     const auto activity =
         thread.state != 0 ? read_thread_activity(pid, static_cast<pid_t>(thread.id)) : std::nullopt;
     const LocalTime time = transport::local_now();

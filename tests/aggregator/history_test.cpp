@@ -149,7 +149,7 @@ TEST_F(History, NamesAStragglerWhoseEventsAreAllEvicted) {
   EXPECT_NEAR(found->iterations.front(), 200, 2);
   EXPECT_NEAR(found->iterations.back(), 399, 2);
   const Nanos true_gain_ns = true_length(plan) - true_length(long_job());
-  EXPECT_NEAR(found->gain_ns.value_or(0), true_gain_ns, true_gain_ns / 10);
+  EXPECT_NEAR(found->gain_ns.value_or(0), true_gain_ns, 0.1 * true_gain_ns);
 }
 
 TEST_F(History, SaysWhenStepsGrewAndWhoseGpuItWas) {
@@ -184,7 +184,7 @@ TEST_F(History, MakesAFindingOfASlowdownOfAllRanks) {
   EXPECT_TRUE(found->ranks.empty());
   EXPECT_NEAR(found->iterations.front(), 700, 1);
   const Nanos true_gain_ns = true_length(plan) - true_length(long_job());
-  EXPECT_NEAR(found->gain_ns.value_or(0), true_gain_ns, true_gain_ns / 10);
+  EXPECT_NEAR(found->gain_ns.value_or(0), true_gain_ns, 0.1 * true_gain_ns);
 }
 
 TEST_F(History, KeepsTheEventsOfASlowStepAndOfSomeTypicalOnes) {

@@ -60,10 +60,21 @@ class RequestStream : public httplib::Stream {
 
   // Releases of the library differ in which of these they declare.
   // NOLINTBEGIN(modernize-use-override)
-  bool is_writable() const { return wait_writable(); }
-  bool wait_readable() const { return is_readable(); }
-  bool wait_writable() const { return is_ready(socket_, POLLOUT, Clock::now() + kPatience); }
-  time_t duration() const { return 0; }
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Winconsistent-missing-override"
+#endif
+  bool is_writable() const {
+    return wait_writable();
+  }
+  bool wait_readable() const {
+    return is_readable();
+  }
+  bool wait_writable() const {
+    return is_ready(socket_, POLLOUT, Clock::now() + kPatience);
+  }
+  time_t duration() const {
+    return 0;
+  }
   // NOLINTEND(modernize-use-override)
 
  private:

@@ -24,6 +24,7 @@ constexpr std::int64_t kPageBytes = 4096;
 template <class Word = std::int64_t>
 [[gnu::no_sanitize_address]] Word word_at(const void* object, std::size_t index) {
   Word word;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): some words are pointers.
   __builtin_memcpy(&word, static_cast<const char*>(object) + 8 * index, sizeof(Word));
   return word;
 }
