@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view kEventColumns =
     "rank INTEGER, process INTEGER, start_ns INTEGER, end_ns INTEGER, ";
 
-/// The tables of GPU work end with these.
+/// The tables of GPU work have these too.
 constexpr std::string_view kOriginColumns =
     ", module TEXT, operator TEXT, shapes TEXT, is_backward INTEGER, origin_is_inferred INTEGER";
 
@@ -46,17 +46,17 @@ class EventTables {
   void write(const std::string& name, const std::string& columns, Table table,
              std::vector<Row> Batch::*rows, Insert insert) {
     SqlTable sql(database_, name,
-                 std::string(kEventColumns) + columns + ", iteration INTEGER" +
-                     std::string(kHasOrigin<Row> ? kOriginColumns : ""));
+                 std::string(kEventColumns) + columns +
+                     std::string(kHasOrigin<Row> ? kOriginColumns : "") + ", iteration INTEGER");
     for (const Process* process : selection_.processes()) {
       const clocksync::ClockFit& clock = clocks_[process->clock];
       analysis::stats::scan_events(*process, {table}, [&](const Batch& batch) {
         for (const Row& row : batch.*rows) {
           const auto add = [&](const auto&... values) {
             const AlignedTime start = clock.to_aligned(start_of(row));
-            const auto add_with = [&](const auto&... last) {
+            const auto add_with = [&](const auto&... more) {
               sql.insert(process->rank, number_of(*process), start, clock.to_aligned(end_of(row)),
-                         values..., iterations_.at(process->rank, device_of(row), start), last...);
+                         values..., more..., iterations_.at(process->rank, device_of(row), start));
             };
             if constexpr (kHasOrigin<Row>) {
               const Origin origin = Origin::read(batch.strings[row.origin]);

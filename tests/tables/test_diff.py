@@ -34,7 +34,7 @@ def test_runs_of_different_lengths_are_compared_step_for_step(runs):
     result = diff(*runs)
     assert result["step_ns"] == {"a": 1_000_000, "b": 1_100_000, "change_pct": 10}
     assert result["figures"]["overlap_pct"] == {"a": 50, "b": 50, "change_pct": 0}
-    assert result["kernels"][0] == {"name": "gemm",
+    assert result["kernels"][0] == {"name": "gemm", "operator": "aten::mm",
                                     "time_ns": {"a": 400_000, "b": 500_000, "change_pct": 25},
                                     "count": {"a": 1, "b": 1, "change_pct": 0}}
     [collective] = result["collectives"]

@@ -83,6 +83,8 @@ def test_nothing_is_left_at_either_end(variables, tmp_path, ending):
     job, scratch = write_job(tmp_path / "job"), tmp_path / "t"
     scratch.mkdir()
     with subprocess.Popen([DPROF, "view", f"ssh://cluster{job}"], stdout=subprocess.PIPE, text=True,
+                          # A run in the background inherits an ignored SIGINT.
+                          preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
                           env=environment(TMPDIR=scratch, **variables)) as near:
         try:
             address = near.stdout.readline()
