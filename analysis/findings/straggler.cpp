@@ -88,6 +88,9 @@ Finding describe_stragglers(const RunContext& context, const StragglerGroup& gro
     context.set_gain(joint, context.blame.joint_gain, group.basis());
     finding.message += fmt::format(" alone, and {} with the other stragglers", saving(joint));
   }
+  if (!one && !account.sentence.empty()) {
+    finding.message += ". The latest is " + name_of_rank(context, excess.rank);
+  }
   finding.message += "." + account.sentence;
   if (Finding spread; group.spread_gain && account.may_be_work) {
     context.set_gain(spread, *group.spread_gain, group.basis());
