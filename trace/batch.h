@@ -31,6 +31,8 @@ enum class Table : std::uint8_t {
   kFlightRecords = 14,
   kPythonSamples = 15,
   kModelInputs = 16,
+  kMemoryReadings = 17,
+  kGpuSamples = 18,
 
   kIdentities = 32,
   kEndings = 33,
@@ -87,6 +89,8 @@ struct Batch {
   std::vector<FlightRecord> flight_records;
   std::vector<PythonSample> python_samples;
   std::vector<ModelInput> model_inputs;
+  std::vector<MemoryReading> memory_readings;
+  std::vector<GpuSample> gpu_samples;
 
   std::vector<Identity> identities;
   std::vector<Ending> endings;

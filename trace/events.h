@@ -282,6 +282,39 @@ struct ModelInput {
   bool evaluating = false;  ///< In evaluation mode, and without gradients.
 };
 
+/// What a framework's allocator held on one GPU.
+struct MemoryReading {
+  LocalTime time;
+  std::int64_t allocated_bytes = kUnknown;
+  std::int64_t reserved_bytes = kUnknown;
+  std::int64_t peak_bytes = kUnknown;       ///< The most that was allocated at once.
+  std::int64_t capacity_bytes = kUnknown;   ///< The most that the process could reserve.
+  std::int64_t requested_bytes = kUnknown;  ///< Of an allocation that failed.
+  StringId phase;
+  StringId module;
+  StringId stack;    ///< Of an allocation that failed; see `frames.h`.
+  StringId holders;  ///< What held the memory.
+  DeviceIndex device = 0;
+};
+
+/// A whole GPU's performance counters over some microseconds. Shares are in thousandths, and
+/// kUnknown where the counter was not among those being sampled.
+struct GpuSample {
+  LocalTime start;
+  LocalTime end;
+  StringId gpu;                        ///< Device::uuid.
+  std::int64_t l1_lookups = kUnknown;  ///< Counted in sectors, as are the hits.
+  std::int64_t l1_hits = kUnknown;
+  std::int64_t l2_lookups = kUnknown;
+  std::int64_t l2_hits = kUnknown;
+  std::int64_t shared_wavefronts = kUnknown;  ///< Passes through shared memory.
+  std::int64_t bank_conflicts = kUnknown;     ///< Those of the passes that a conflict caused.
+  std::int32_t sm_active = kUnknown;          ///< Cycles in which a multiprocessor held a warp.
+  std::int32_t warps_active = kUnknown;       ///< Of all the slots for warps, in all cycles.
+  std::int32_t tensor_active = kUnknown;
+  std::int32_t dram_throughput = kUnknown;  ///< Read and written, of the peak.
+};
+
 /// The process was alive, and everything that it had recorded on the host was collected. Written
 /// about once a second, so that silence can be told from a lost connection.
 struct Heartbeat {

@@ -25,6 +25,8 @@ void for_each_event_table(Visitor&& visit) {
   visit(Table::kFlightRecords, &Batch::flight_records);
   visit(Table::kPythonSamples, &Batch::python_samples);
   visit(Table::kModelInputs, &Batch::model_inputs);
+  visit(Table::kMemoryReadings, &Batch::memory_readings);
+  visit(Table::kGpuSamples, &Batch::gpu_samples);
 }
 
 /// The same for the facts and the probes.

@@ -129,6 +129,17 @@ std::vector<TableLayout> make_layouts() {
                                         &PythonSample::activity),
       layout_of<&Batch::model_inputs>(Table::kModelInputs, &ModelInput::time, &ModelInput::module,
                                       &ModelInput::shapes, &ModelInput::evaluating),
+      layout_of<&Batch::memory_readings>(
+          Table::kMemoryReadings, &MemoryReading::time, &MemoryReading::allocated_bytes,
+          &MemoryReading::reserved_bytes, &MemoryReading::peak_bytes,
+          &MemoryReading::capacity_bytes, &MemoryReading::requested_bytes, &MemoryReading::phase,
+          &MemoryReading::module, &MemoryReading::stack, &MemoryReading::holders,
+          &MemoryReading::device),
+      layout_of<&Batch::gpu_samples>(
+          Table::kGpuSamples, &GpuSample::start, &GpuSample::end, &GpuSample::gpu,
+          &GpuSample::l1_lookups, &GpuSample::l1_hits, &GpuSample::l2_lookups, &GpuSample::l2_hits,
+          &GpuSample::shared_wavefronts, &GpuSample::bank_conflicts, &GpuSample::sm_active,
+          &GpuSample::warps_active, &GpuSample::tensor_active, &GpuSample::dram_throughput),
       layout_of<&Batch::identities>(Table::kIdentities, &Identity::host, &Identity::clock,
                                     &Identity::program, &Identity::recorder, &Identity::pid,
                                     &Identity::rank, &Identity::world_size, &Identity::role),
