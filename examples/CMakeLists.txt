@@ -1,4 +1,4 @@
-install(PROGRAMS train.py DESTINATION share/dprof/examples)
+install(PROGRAMS finetune.py train.py DESTINATION share/dprof/examples)
 install(DIRECTORY rules DESTINATION share/dprof/examples FILES_MATCHING PATTERN *.py
   PATTERN __pycache__ EXCLUDE)
 if(NOT MPI_FOUND)
