@@ -98,13 +98,13 @@ Operands input_operands() {
 
 Option iteration_option() {
   return {"--iteration", "NAME",
-          "The range or call that marks an iteration: a name as `stats` prints it, a pattern such "
-          "as 'step *', or none."};
+          "Which range or call marks an iteration, if dprof picks the wrong one: a name as 'dprof "
+          "stats' prints it, a pattern such as 'step *', or none."};
 }
 
 Option hang_timeout_option() {
   return {"--hang-timeout", "TIME",
-          "Call an operation hung after this long, instead of after 5 s or ten median steps, "
+          "Report a hang after this long without progress. The default is 5 s or 10 median steps, "
           "whichever is longer."};
 }
 
@@ -121,7 +121,7 @@ std::vector<Option> with_analysis_options(std::vector<Option> own) {
   own.push_back({"--iterations", "LIST", "Show only these iterations, counted from 0: 5-9."});
   own.push_back(
       {"--attempt", "N",
-       "Of a job that was restarted, read this attempt, counted from 0, and not the last."});
+       "Which attempt of a restarted job to read, counted from 0. The default is the last."});
   own.push_back(iteration_option());
   own.push_back({"--comm-pattern", "REGEX", "Count kernels whose names match as communication."});
   own.push_back(hang_timeout_option());

@@ -7,9 +7,8 @@ namespace dprof::launch {
 std::vector<Option> live_options() {
   return {
       {"--max-size", "SIZE",
-       "Keep the run under this size, such as 10G, by replacing its oldest detail with a summary "
-       "of "
-       "each iteration. By default, half of the disk's free space."},
+       "Keep the run under this size, such as 10G. The oldest events are evicted, and each "
+       "iteration keeps its figures. The default is half of the disk's free space."},
       hang_timeout_option(),
       iteration_option(),
       {"--prometheus", "[HOST:]PORT",

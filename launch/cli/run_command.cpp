@@ -148,7 +148,7 @@ int run_command(const Command& command, const std::string& program,
   } catch (const UsageError& error) {
     return fail(program, error.what(), kExitBadUsage);
   } catch (const std::bad_alloc&) {
-    return fail(program, "out of memory; use a machine with more", kExitBadInput);
+    return fail(program, "out of memory; use a machine with more memory", kExitBadInput);
   } catch (const std::exception& error) {
     return fail(program, error.what(), kExitBadInput);
   }

@@ -29,7 +29,7 @@ bool say_problems(const Comparison& comparison, bool is_gate) {
   if (comparison.steps && comparison.before.iteration_source != comparison.after.iteration_source) {
     fmt::print(stderr,
                "dprof: warning: A's iterations come from {} and B's from {}, so they may not be "
-               "alike; --iteration names one range for both\n",
+               "comparable; --iteration names one range for both\n",
                printable(comparison.before.iteration_source),
                printable(comparison.after.iteration_source));
   }
@@ -96,9 +96,9 @@ Command diff_command() {
       .name = "diff",
       .summary = "Say what changed between two runs: step time, overlap, kernels, collectives",
       .description =
-          "Compares the steady steps of run B with those of run A, so their lengths and warm-ups "
-          "may differ, and names B's new slow steps. If either has no iterations, it compares them "
-          "whole.",
+          "Compares the steady step of run B with that of run A, and names any slow steps that are "
+          "new in B. The runs may differ in length and warm-up. If either has no iterations, the "
+          "whole runs are compared.",
       .operands = {"RUN", "A, then B: each a run directory, a trace file or a folder of traces.", 2,
                    2},
       .options = with_analysis_options({

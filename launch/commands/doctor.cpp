@@ -28,8 +28,7 @@ void print_checks(const std::vector<CheckGroup>& groups) {
       const report::Colour gap = group.is_required ? report::Colour::kRed : report::Colour::kYellow;
       const std::string verdict =
           check.available ? style.paint(report::Colour::kGreen, "yes") : style.paint(gap, "no ");
-      const std::string remedy =
-          check.remedy.empty() ? "" : "\nTo mend: " + printable(check.remedy);
+      const std::string remedy = check.remedy.empty() ? "" : "\nFix: " + printable(check.remedy);
       fmt::print("{}", report::wrap(printable(check.detail) + remedy, style.columns,
                                     fmt::format("  {}  {:<15}", verdict, check.source)));
     }
@@ -84,7 +83,7 @@ int run_doctor(const Arguments& arguments) {
 Command doctor_command() {
   return {
       .name = "doctor",
-      .summary = "Say what this machine lets dprof record, and how to mend each gap",
+      .summary = "Say what this machine lets dprof record, and how to fix what is missing",
       .description =
           "Tries the driver, CUPTI, NCCL, MPI, the hardware counters and CPU sampling as a job "
           "would. Run it where the job runs. The exit status is 1 only if no job could be "

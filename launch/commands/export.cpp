@@ -56,7 +56,7 @@ int run_export(const Arguments& arguments) {
     throw UsageError("a database cannot go to standard output; name a file with -o");
   }
   if (format != "sqlite" && arguments.has("rules")) {
-    throw UsageError("a graph has no place for the findings of --rules; export to SQLite");
+    throw UsageError("a graph cannot hold the findings of --rules; export to SQLite");
   }
   analysis::Options options = analysis_options(arguments);
   options.most_iteration_bytes = kMostIterationBytes;
@@ -77,10 +77,9 @@ Command export_command() {
   return {.name = "export",
           .summary = "Write a run to SQLite, or an iteration's graph as DOT or JSON",
           .description =
-              "The database holds every event on one aligned clock, with the iterations, matched "
-              "collectives, critical path and findings, for queries and rules of your own. The "
-              "graph is "
-              "that of one iteration across all ranks, with its critical path marked.",
+              "The SQLite database holds every event on one aligned clock, with the iterations, "
+              "matched collectives, critical path and findings, for queries and rules of your own. "
+              "The graph is that of one iteration across all ranks, with its critical path marked.",
           .operands = input_operands(),
           .options = with_analysis_options({
               {"-t,--type,--format",

@@ -46,8 +46,9 @@ Command import_command() {
       .name = "import",
       .summary = "Save other profilers' traces as a run directory",
       .description =
-          "Every command reads those traces directly. A run directory is far smaller, opens "
-          "at once, and remembers the ranks that were assigned.",
+          "Converts other profilers' traces to a run directory. This is optional, since every "
+          "command reads them directly. But a run directory is far smaller, opens at once, and "
+          "remembers --assign-ranks.",
       .operands =
           {"INPUT",
            "Files of PyTorch's, JAX's or TensorFlow's profiler or of Nsight Systems; PyTorch's "

@@ -30,10 +30,10 @@ int run_report(const Arguments& arguments, const Analyser& analyse) {
   const std::string format = output_format(arguments, {"json", "csv", "html"});
   const std::string path = arguments.text("output");
   if (format == "csv" && arguments.has("what-if")) {
-    throw UsageError("CSV has no place for the answer to --what-if; use text, JSON or HTML");
+    throw UsageError("CSV cannot hold the answer to --what-if; use text, JSON or HTML");
   }
   if (format == "csv" && arguments.has("rules")) {
-    fmt::print(stderr, "dprof: warning: CSV has no findings, and so none of --rules either\n");
+    fmt::print(stderr, "dprof: warning: CSV has no findings, so those of --rules are left out\n");
   }
   analysis::Options options = analysis_options(arguments);
   Run run = open_inputs(arguments.operands, arguments);
@@ -77,9 +77,9 @@ Command report_command_with(const Analyser& analyse) {
       .name = "report",
       .summary = "Say why steps are slow, who is to blame and what a fix would gain",
       .description =
-          "Analyses a run. The report opens with its findings, each priced by replaying the run "
-          "without the fault, and goes on to compute, communication, overlap and waiting for each "
-          "iteration and rank.",
+          "Analyses a run. The report opens with where a step's time goes and what to fix. Each "
+          "finding has a gain, estimated by replaying the run without the fault. Tables of "
+          "compute, communication and waiting follow, for each iteration and rank.",
       .operands = input_operands(),
       .options = with_analysis_options({
           {"--format",
@@ -91,14 +91,14 @@ Command report_command_with(const Analyser& analyse) {
           {"--save", "FILE", "Also write the plain text report to this file."},
           {"--all", "", "In text, show every finding, iteration, rank and link, not one screen."},
           {"--quick", "",
-           "Take a few seconds however long the run, as the report at a job's end does: read only "
-           "the newest events, and the rest from the history that was kept while the job ran."},
+           "Finish in seconds on a long run: read only the newest events, and take the rest from "
+           "the history that was kept while the job ran. The report at a job's end does this."},
           {.flags = "--what-if",
            .value_name = "CHANGE",
-           .help = "Price a change by replay: rank=3 (set to its peers' median), balance (the same "
-                   "work spread evenly), microbatches=16 (an upper bound), comm=2x, host=2x, "
-                   "gpu=2x or kernel:TEXT=2x (that many "
-                   "times faster). Join changes with +.",
+           .help =
+               "Estimate the gain of a change: rank=3 (as fast as its peers' median), balance (the "
+               "same work spread evenly), microbatches=16 (an upper bound), comm=2x, host=2x, "
+               "gpu=2x or kernel:TEXT=2x (that many times faster). Join changes with +.",
            .repeatable = true},
           rules_option(),
       }),

@@ -20,8 +20,8 @@ Command start_command() {
   return {.name = "start",
           .summary = "Open a capture on all ranks of a running job",
           .description =
-              "Ranks that connect later start to capture too. A job that was launched with "
-              "dprof-wrap --start-later records nothing until then.",
+              "Starts recording on every rank, including ranks that connect later. Use it on a job "
+              "that was launched with dprof-wrap --start-later true, or after dprof stop.",
           .operands = job_operand(),
           .options = with_job_options({}),
           .examples = {{"dprof start train.dprof", "Start by the run directory"},

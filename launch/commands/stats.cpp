@@ -110,8 +110,10 @@ Command stats_command() {
   return {
       .name = "stats",
       .summary = "Tabulate calls, kernels, copies and counters across ranks, as nsys stats does",
-      .description = "Without --report, shows the usual reports that have rows. The reports are:" +
-                     stats_report_list(true),
+      .description =
+          "Prints summary tables over all ranks. Without --report, it shows the usual ones that "
+          "have rows. The reports are:" +
+          stats_report_list(true),
       .operands = input_operands(),
       .options = with_analysis_options({
           {.flags = "-r,--report",

@@ -19,7 +19,9 @@ int run_stop(const Arguments& arguments) {
 Command stop_command() {
   return {.name = "stop",
           .summary = "Close the capture on all ranks of a running job",
-          .description = "The job keeps running, and dprof start opens another capture.",
+          .description =
+              "Stops recording on every rank. The job keeps running, and dprof start resumes the "
+              "recording.",
           .operands = job_operand(),
           .options = with_job_options({}),
           .examples = {{"dprof stop train.dprof", "Stop by the run directory"},

@@ -132,7 +132,7 @@ Option rules_option() {
           .value_name = "FILE",
           .help =
               "Run this Python file's rule_NAME(run) functions with python3, and list their "
-              "findings, priced by replay, with dprof's own.",
+              "findings with dprof's own.",
           .repeatable = true};
 }
 

@@ -141,7 +141,7 @@ Command view_command() {
       .operands = input_operands(),
       .options = with_analysis_options(
           {{"--port", "PORT", "The port to listen on; 0 takes any free one", {}, "0"},
-           {"--baseline", "INPUT", "Another run, against which the flame graph can set this one."},
+           {"--baseline", "INPUT", "Another run to compare with in the flame graph."},
            {"--remote-dprof", "PATH", "The dprof to start on an ssh:// input's host.", {}, "dprof"},
            {.flags = "--until-input-ends", .help = "End when standard input does.", .hidden = true},
            rules_option()}),

@@ -42,9 +42,11 @@ Check check_shared_memory() {
   const std::string size = format_bytes(sizeof(ring::Shared));
   rlimit limit{};
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(ring::Shared)) {
-    return {"shared_memory", false,
-            fmt::format("the limit on file size is below a process's {} of rings", size),
-            "raise ulimit -f"};
+    return {
+        "shared_memory", false,
+        fmt::format("the limit on file size is below the {} of shared memory that a process needs",
+                    size),
+        "raise ulimit -f"};
   }
   if (!transport::Descriptor(memfd_create("dprof", MFD_CLOEXEC)).is_open()) {
     return {"shared_memory", false, fmt::format("memfd_create: {}", std::strerror(errno)),
@@ -79,13 +81,15 @@ std::vector<Check> check_essentials(const std::string& output_pattern) {
 Check check_own_addresses() {
   const std::vector<std::string> addresses = transport::own_ip_addresses();
   if (addresses.empty() || addresses.front().starts_with("127.")) {
-    return {"aggregator", false,
-            "this host has only loopback, so other hosts cannot reach one here",
-            "nothing, for a job on one host; else join the hosts' chunks with dprof merge"};
+    return {
+        "aggregator", false,
+        "this host has only loopback, so other hosts cannot reach an aggregator here",
+        "none is needed for a job on one host; otherwise join the hosts' chunks with dprof merge"};
   }
-  return {"aggregator", true,
-          fmt::format("other hosts would reach one here at {}; --aggregator tries a dprof serve",
-                      comma_separated(addresses))};
+  return {
+      "aggregator", true,
+      fmt::format("other hosts would reach this one at {}; add --aggregator to test a dprof serve",
+                  comma_separated(addresses))};
 }
 
 Check check_aggregator(const transport::Address& address, const std::string& key_file) {

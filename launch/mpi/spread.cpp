@@ -160,7 +160,7 @@ class Follower {
         select_attempt(open_run_directories({source.directories.begin(), source.directories.end()}),
                        source.attempt);
     if (run_.event_count() != source.events || run_.processes.size() != source.processes) {
-      throw InputError("it holds other events there; wait until the job has ended");
+      throw InputError("the run has different events on that host; wait until the job has ended");
     }
     const analysis::Options options{.iteration_range = source.iteration_range,
                                     .comm_pattern = source.comm_pattern};
