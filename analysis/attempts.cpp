@@ -44,9 +44,15 @@ bool is_captured_throughout(const Run& run) {
   });
 }
 
-/// A rank without an ending has failed only if another attempt followed. Otherwise it may still
-/// run.
+/// A rank without an ending may still run, and one whose status is not known may have called _exit,
+/// as Ray's workers do. So these count only where another attempt or another rank shows a failure.
 const Process* first_to_fail(const Attempt& attempt, bool is_last) {
+  if (is_last && std::ranges::none_of(attempt.run.processes, [](const Process& process) {
+        return process.role == ProcessRole::kRank && process.ending &&
+               is_failure(*process.ending) && process.ending->code != kUnknown;
+      })) {
+    return nullptr;
+  }
   const Process* first = nullptr;
   AlignedTime earliest = AlignedTime::max();
   for (const Process& process : attempt.run.processes) {

@@ -25,7 +25,13 @@ struct PidfdInfo {
 };
 static_assert(sizeof(PidfdInfo) == 64);
 
+/// A parent that ignores SIGCHLD, as Ray's does, has the kernel collect its children. The status is
+/// then in neither place for a moment, until the descriptor hangs up.
+constexpr int kCollectionPatienceMs = 100;
+
 std::optional<int> collected_status_of(int pidfd) {
+  pollfd hang_up{pidfd, 0, 0};
+  poll(&hang_up, 1, pidfd >= 0 ? kCollectionPatienceMs : 0);
   PidfdInfo info;
   const bool is_known =
       ioctl(pidfd, _IOWR(0xFF, 11, PidfdInfo), &info) == 0 && (info.mask & PidfdInfo::kExit) != 0;

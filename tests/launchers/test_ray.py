@@ -56,7 +56,4 @@ def test_a_group_that_replaces_a_failed_one_is_another_attempt(tmp_path):
     assert [each["pid"] for each in processes(tmp_path / "run.dprof")] == pids
     first, second = report(tmp_path / "run.dprof")["attempts"]
     assert (first["failure"]["rank"], first["failure"]["iteration"]) == (1, 2)
-    assert (second["ranks"], second["iterations"]) == (2, 4)
-    # Ray may reap a worker before its status is read, and its _exit then looks like a kill.
-    assert second["outcome"] == "stopped" or [
-        second["failure"][key] for key in ("iteration", "signal", "exit_status")] == [4, None, None]
+    assert (second["ranks"], second["iterations"], second["outcome"]) == (2, 4, "stopped")
