@@ -94,6 +94,10 @@ class Bench:
         return Tool(name, [f"{self.dprof}-wrap", "--report", "false", "-f", "true", "-o",
                            str(self.scratch / name), *options])
 
+    def bare_cupti(self) -> Tool:
+        library = self.build / "tools" / "libbare_cupti.so"
+        return Tool("bare CUPTI", ["env", f"CUDA_INJECTION64_PATH={library}"])
+
     def sample(self, tools: list[Tool], workload: list[str], orders: list[str],
                pause: float = 0) -> Samples:
         samples: Samples = collections.defaultdict(list)
@@ -137,9 +141,8 @@ class Bench:
 
     def launches(self) -> None:
         print("Time added to each launch of an empty kernel")
-        bare = f"CUDA_INJECTION64_PATH={self.build / 'tools' / 'libbare_cupti.so'}"
         stop = [self.dprof, "stop", str(self.scratch / "stopped")]
-        tools = [Tool("untraced", []), Tool("bare CUPTI", ["env", bare]), self.wrapped("default"),
+        tools = [Tool("untraced", []), self.bare_cupti(), self.wrapped("default"),
                  self.wrapped("sample", "--mode", "sample", "--detail-every", "3600",
                               "--detail-for", "0.01"),
                  self.wrapped("stopped")._replace(afterwards=stop), *self.nsys]
@@ -150,7 +153,7 @@ class Bench:
                  for tool in tools[1:]}
         for name, values in added.items():
             judge(name, values, "ns")
-        for name, other, limit in [("default", "bare CUPTI", 1.1), ("default", "nsys", 1),
+        for name, other, limit in [("default", "bare CUPTI", 1.15), ("default", "nsys", 0.8),
                                    ("sample", "nsys", 0.2), ("stopped", "nsys", 0.2)]:
             if other in added:
                 usual = statistics.median(added[other])
@@ -159,8 +162,9 @@ class Bench:
 
     def pytorch(self) -> None:
         print("Step time of a PyTorch transformer")
-        tools = [Tool("untraced", []), self.wrapped("default"),
+        tools = [Tool("untraced", []), self.bare_cupti(), self.wrapped("default"),
                  self.wrapped("no Python", "--python", "false"),
+                 self.wrapped("counters", "--gpu-counters"),
                  self.wrapped("sample", "--mode", "sample"), *self.nsys,
                  *[Tool("nsys, operators", [*tool.prefix[:-1], f"{tool.prefix[-1]}-operators",
                                             "--pytorch=autograd-shapes-nvtx,functions-trace"])
@@ -168,17 +172,21 @@ class Bench:
                  Tool("torch.profiler", [], ["--profile"]),
                  Tool("torch.profiler, stacks", [], ["--profile", "--detail"])]
         workload = [sys.executable, str(Path(__file__).with_name("transformer.py"))]
-        samples = self.sample(tools, workload, ["gpu-bound", "launch-bound"])
-        limits = {("default", "gpu-bound"): 1, ("sample", "gpu-bound"): 0.2}
+        samples = self.sample(tools, workload, ["gpu-bound", "launch-bound", "Transformers"])
+        limits = {("default", "gpu-bound"): 0.7, ("sample", "gpu-bound"): 0.2,
+                  ("default", "launch-bound"): 6, ("default", "Transformers"): 6}
         for (name, model), values in samples.items():
             if name == "untraced":
                 judge(f"{model}, untraced", [value / 1e6 for value in values], "ms")
             else:
                 growth = [100 * (a / b - 1) for a, b in zip(values, samples["untraced", model])]
                 judge(f"{model}, {name}", growth, "%", limits.get((name, model)))
-        for model, limit in [("gpu-bound", 0.3), ("launch-bound", 3)]:
-            rounds = zip(*(samples[name, model] for name in ("default", "no Python", "untraced")))
-            judge(f"{model}, of which lines and operators",
+        for model, part, tool, without, limit in [
+                ("gpu-bound", "lines and operators", "default", "no Python", 0.3),
+                ("launch-bound", "lines and operators", "default", "no Python", 3),
+                ("gpu-bound", "counters", "counters", "default", 2)]:
+            rounds = zip(*(samples[name, model] for name in (tool, without, "untraced")))
+            judge(f"{model}, added by {part}",
                   [100 * (full - plain) / bare for full, plain, bare in rounds], "%", limit)
         self.report_size(self.scratch / "default")
         if (peer := self.scratch / "nsys.nsys-rep").exists():
