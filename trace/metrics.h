@@ -14,6 +14,9 @@
 
 namespace dprof::metric {
 
+/// The SourceStatus of a process that has GpuSamples.
+constexpr std::string_view kGpuCountersSource = "gpu_counters";
+
 // Counters of links.
 constexpr std::string_view kTxBytes = "tx_bytes";
 constexpr std::string_view kRxBytes = "rx_bytes";

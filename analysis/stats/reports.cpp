@@ -17,6 +17,7 @@ std::span<const StatsReport> stats_reports() {
       {"module_sum", "GPU time by module", module_sum, kOnRequest},
       {"line_sum", "The hosts' time by line of the program", line_sum, kOnRequest},
       {"cuda_gpu_kern_occupancy_sum", "Theoretical occupancy", cuda_gpu_kern_occupancy_sum},
+      {"kernel_counter_sum", "The GPU's counters in each kernel", kernel_counter_sum},
       {"cuda_kern_exec_sum", "Launch, queue and kernel time", cuda_kern_exec_sum, kOnRequest},
       {"cuda_gpu_mem_time_sum", "Copies and memsets by time", cuda_gpu_mem_time_sum},
       {"cuda_gpu_mem_size_sum", "Copies and memsets by size", cuda_gpu_mem_size_sum},

@@ -60,6 +60,7 @@ StatsTable cuda_gpu_mem_bandwidth_sum(const Selection& selection);
 StatsTable cuda_kern_exec_sum(const Selection& selection);
 StatsTable nvtx_gpu_proj_sum(const Selection& selection);
 StatsTable nccl_sum(const Selection& selection);
+StatsTable kernel_counter_sum(const Selection& selection);
 
 // hardware_reports.cpp
 StatsTable link_sum(const Selection& selection);

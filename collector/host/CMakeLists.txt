@@ -1,2 +1,2 @@
-dprof_library(host USES dprof_trace dprof_transport PRIVATE dprof::dw CapnProto::kj
+dprof_library(host FOLDERS . pm USES dprof_trace dprof_transport PRIVATE dprof::dw CapnProto::kj
   Threads::Threads ${CMAKE_DL_LIBS})

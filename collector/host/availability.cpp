@@ -4,6 +4,8 @@
 
 #include "collector/host/counter_source.h"
 #include "collector/host/perf_stream.h"
+#include "collector/host/pm/sampler.h"
+#include "trace/metrics.h"
 
 namespace dprof::collector {
 
@@ -25,6 +27,17 @@ std::vector<Availability> check_host_sources() {
     checks.push_back({"thread_states", true, "approximate, from /proc", absence.remedy()});
   }
   return checks;
+}
+
+Availability check_gpu_counters(const std::string& cupti_path) {
+  const std::string source(metric::kGpuCountersSource);
+  try {
+    pm::Sampler sampler(cupti_path);
+    sampler.burst([] {});
+    return {source, true, "--gpu-counters can sample this " + sampler.chip()};
+  } catch (const Unavailable& absence) {
+    return {source, false, absence.what(), absence.remedy()};
+  }
 }
 
 }  // namespace dprof::collector

@@ -17,5 +17,7 @@ struct Availability {
 
 /// Opens each source as a run would. May take a few seconds on a host with GPUs.
 std::vector<Availability> check_host_sources();
+/// Takes a short burst of the first GPU's performance counters, with this CUPTI.
+Availability check_gpu_counters(const std::string& cupti_path);
 
 }  // namespace dprof::collector

@@ -53,6 +53,14 @@ Check check_driver() {
 }
 
 #ifdef DPROF_HAVE_CUDA
+/// "" unless it has been opened.
+std::string cupti_path() {
+  Dl_info file{};
+  return dladdr(reinterpret_cast<void*>(inject::cupti::library.subscribe), &file) != 0
+             ? file.dli_fname
+             : "";
+}
+
 Check check_cupti(bool has_driver) {
   namespace cupti = inject::cupti;
   if (const std::string problem = cupti::open_library(); !problem.empty()) {
@@ -60,22 +68,25 @@ Check check_cupti(bool has_driver) {
             "install the CUDA toolkit's CUPTI, or set DPROF_CUPTI to its path; a PyTorch job "
             "brings its own"};
   }
-  Dl_info file{};
-  dladdr(reinterpret_cast<void*>(cupti::library.subscribe), &file);
+  const std::string path = cupti_path();
   if (!has_driver) {
-    return {"cupti", true, fmt::format("{} (not tried, for want of a driver)", file.dli_fname)};
+    return {"cupti", true, fmt::format("{} (not tried, for want of a driver)", path)};
   }
   CUpti_SubscriberHandle subscriber = nullptr;
   const CUptiResult result = cupti::library.subscribe(
       &subscriber, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}, nullptr);
   if (result != CUPTI_SUCCESS) {
-    return {"cupti", false, fmt::format("{} answers {}", file.dli_fname, cupti::describe(result)),
+    return {"cupti", false, fmt::format("{} answers {}", path, cupti::describe(result)),
             "set DPROF_CUPTI to a CUPTI that is no newer than the driver"};
   }
   cupti::library.unsubscribe(subscriber);
-  return {"cupti", true, file.dli_fname};
+  return {"cupti", true, path};
 }
 #else
+std::string cupti_path() {
+  return "";
+}
+
 Check check_cupti(bool /*has_driver*/) {
   return {"cupti", false, "this dprof was built without CUDA",
           "build it again where the CUDA toolkit's headers are installed"};
@@ -138,10 +149,12 @@ std::vector<Check> check_libraries() {
   unsetenv("CUDA_INJECTION64_PATH");
   const Check driver = check_driver();
   return {
-      driver, rival ? *rival : check_cupti(driver.available),
+      driver,
+      rival ? *rival : check_cupti(driver.available),
       check_hook("nccl", collector::kNcclPluginVariable).value_or(check_nccl()),
       check_hook("nvtx", "NVTX_INJECTION64_PATH").value_or(Check{"nvtx", true, "needs no library"}),
-      check_mpi()};
+      check_mpi(),
+      collector::check_gpu_counters(cupti_path())};
 }
 
 }  // namespace dprof::launch

@@ -1,43 +1,59 @@
 #include "launch/wrap/host_duty.h"
 
 #include <fmt/format.h>
-#include <sys/socket.h>
-#include <sys/un.h>
+#include <unistd.h>
 
 #include "transport/this_host.h"
 
 namespace dprof::launch {
+namespace {
+
+constexpr Nanos kSendCountersEvery = 250 * kMillisecond;
+
+// The words of the sampler's command line. The listed GPUs follow.
+enum CounterWord : std::uint8_t { kNicsWord, kGpusWord, kFirstListedGpu };
+
+std::vector<std::string> counter_words(const collector::CounterOptions& options) {
+  std::vector<std::string> words{std::string(kCounterProcessName),
+                                 options.nics ? "nics" : "no-nics",
+                                 options.gpus.all ? "all-gpus" : "listed-gpus"};
+  words.insert(words.end(), options.gpus.listed.begin(), options.gpus.listed.end());
+  return words;
+}
+
+}  // namespace
+
+void counter_main(const std::vector<std::string>& words) {
+  WrapperLink wrapper(kCounterProcessName);
+  collector::CounterSampler sampler(
+      {.nics = words.at(kNicsWord) == "nics",
+       .gpus = {.all = words.at(kGpusWord) == "all-gpus",
+                .listed = {words.begin() + kFirstListedGpu, words.end()}}});
+  for (bool last = false; !last;) {
+    Batch rows;
+    last = !wrapper.pause(kSendCountersEvery);
+    if (last) {
+      sampler.finish(rows);
+    } else {
+      sampler.poll(rows);
+    }
+    wrapper.send(rows);
+  }
+  // Nothing is destroyed, since a source's thread may still be inside its driver.
+  _exit(0);
+}
 
 HostDuty::HostDuty(const std::string& job_id, collector::CounterOptions options,
                    transport::Sender& sender)
-    : lock_name_(
+    : lock_(
           fmt::format("dprof-counters-{:016x}", string_id(job_id + transport::host_name()).value)),
       options_(std::move(options)),
       stream_(sender) {}
 
-/// The lock is an abstract socket name. Like the NICs it belongs to a network namespace, and the
-/// kernel frees it when its holder dies.
-bool HostDuty::try_to_take() {
-  transport::Descriptor lock(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_un address{.sun_family = AF_UNIX};
-  lock_name_.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  if (bind(lock.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    return false;
-  }
-  lock_ = std::move(lock);
-  return true;
-}
-
 void HostDuty::attend(LocalTime now, bool is_capturing) {
-  // The longest gap in a host's counters. Any shorter, and at a job's end the duty would be handed
-  // down through ranks that are about to leave.
-  constexpr Nanos kAttemptPeriod = 500 * kMillisecond;
-  if (!sampler_ && now >= next_attempt_) {
-    next_attempt_ = now + kAttemptPeriod;
-    if (try_to_take()) {
-      sampler_.emplace(options_);
-      stream_.identify(getpid(), "dprof-wrap", {ProcessRole::kHost, kUnknown, kUnknown});
-    }
+  if (!sampler_ && lock_.try_to_hold(now)) {
+    sampler_.emplace(counter_words(options_));
+    stream_.identify(getpid(), "dprof-wrap", {ProcessRole::kHost, kUnknown, kUnknown});
   }
   if (sampler_) {
     sampler_->poll(rows_);

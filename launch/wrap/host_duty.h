@@ -4,12 +4,19 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
+#include "collector/host/counter_sampler.h"
 #include "launch/wrap/chunk_stream.h"
 #include "launch/wrap/counter_process.h"
-#include "transport/descriptor.h"
+#include "launch/wrap/host_lock.h"
 
 namespace dprof::launch {
+
+/// The wrapper's executable samples the host's counters when it is started under this name.
+constexpr std::string_view kCounterProcessName = "dprof-counters";
+[[noreturn]] void counter_main(const std::vector<std::string>& words);
 
 class HostDuty {
  public:
@@ -21,13 +28,10 @@ class HostDuty {
   void finish(bool is_capturing);
 
  private:
-  bool try_to_take();
   void send(bool is_capturing);
 
-  std::string lock_name_;
+  HostLock lock_;
   collector::CounterOptions options_;
-  transport::Descriptor lock_;
-  LocalTime next_attempt_;
   std::optional<CounterProcess> sampler_;
   ChunkStream stream_;
   Batch rows_;

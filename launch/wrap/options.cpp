@@ -121,6 +121,7 @@ void read_cuda_detail(const Arguments& arguments, WrapOptions& options) {
 void read_host_sources(const Arguments& arguments, WrapOptions& options) {
   options.counters.nics = arguments.text("nic-metrics") == "true";
   options.counters.gpus = collector::GpuChoice::parse(arguments.text("gpu-metrics-devices"));
+  options.samples_gpu_counters = arguments.text("gpu-counters") == "true";
   options.cpu.stacks = arguments.text("sample") != "none";
   // Where a thread was means little without whether it ran, so one brings the other, as in nsys.
   options.cpu.thread_states =
@@ -268,6 +269,11 @@ std::vector<Option> source_flags() {
        "Whose metrics and links to sample: all, cuda-visible, none or 0,2",
        {},
        "all"},
+      {"--gpu-counters",
+       "BOOL",
+       "Sample each kernel's occupancy, tensor and memory activity; needs the driver's permission",
+       {"true", "false"},
+       "false"},
       {"--nic-metrics", "BOOL", "Sample the host's network counters", {"true", "false"}, "true"},
   };
 }

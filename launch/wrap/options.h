@@ -36,6 +36,7 @@ struct WrapOptions {
   ring::BacktraceThresholds backtrace_thresholds{};
   Nanos osrt_threshold_ns = 0;
   collector::CounterOptions counters;
+  bool samples_gpu_counters = false;
   collector::CpuOptions cpu;
   std::map<std::string, std::string> variables;  ///< From --env-var.
 

@@ -32,6 +32,9 @@ RecordedProcess::RecordedProcess(pid_t pid, std::vector<pid_t> ancestors,
     cpu_.emplace(pid, options.cpu);
     cpu_->enable(level_ == CaptureLevel::kFull);
   }
+  if (options.samples_gpu_counters) {
+    gpu_counters_.emplace(pid);
+  }
   if (const std::optional<int> restarts = torchrun_restarts(own_variable); restarts && worker_) {
     note_worker(*restarts);
   }
@@ -89,6 +92,13 @@ void RecordedProcess::set_level(CaptureLevel level, LocalTime now) {
   }
 }
 
+bool RecordedProcess::is_capturing_detail() const {
+  const std::vector<LocalInterval>& windows = trigger_.windows();
+  return level_ == CaptureLevel::kFull &&
+         (options_.capture.trigger == Trigger::kNone ||
+          (!windows.empty() && transport::local_now() < windows.back().end));
+}
+
 /// A window that began before its kernels were recorded would show an idle GPU.
 void RecordedProcess::note_opening() {
   const std::optional<LocalTime> ready = rings_ ? rings_->gpu_recorded_since() : opening_since_;
@@ -121,6 +131,9 @@ void RecordedProcess::drain(bool may_stand_in) {
   if (cpu_) {
     cpu_->poll(rows_);
   }
+  if (gpu_counters_) {
+    gpu_counters_->poll(rows_, is_rank() && is_capturing_detail());
+  }
   if (!role_) {
     rows_.heartbeats.clear();
   }
@@ -136,6 +149,9 @@ void RecordedProcess::finish(std::optional<Ending> ending) {
   }
   if (cpu_) {
     cpu_->finish(rows_);
+  }
+  if (gpu_counters_) {
+    gpu_counters_->finish(rows_);
   }
   if (python_) {
     python_->poll(rows_);

@@ -13,6 +13,7 @@
 #include "launch/wrap/capture/window_filter.h"
 #include "launch/wrap/chunk_stream.h"
 #include "launch/wrap/exit_watch.h"
+#include "launch/wrap/gpu_counters.h"
 #include "launch/wrap/hook_notes.h"
 #include "launch/wrap/options.h"
 #include "launch/wrap/roles.h"
@@ -58,6 +59,7 @@ class RecordedProcess {
   void send(const CaptureTrigger& governing, LocalTime now);
 
  private:
+  bool is_capturing_detail() const;
   void note_opening();
   void sample_python(bool may_stand_in);
   void note_worker(int restarts);
@@ -74,6 +76,7 @@ class RecordedProcess {
   std::unique_ptr<collector::TracedProcess> rings_;
   std::optional<collector::CpuSampler> cpu_;
   std::optional<collector::PythonSampler> python_;
+  std::optional<GpuCounters> gpu_counters_;
   CaptureLevel level_;
   std::optional<LocalTime> opening_since_;  ///< Of a window that the GPU has yet to follow.
   CaptureTrigger trigger_;

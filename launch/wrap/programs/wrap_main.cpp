@@ -1,4 +1,4 @@
-// dprof-wrap, and under other names the aggregator and the counter sampler that it starts.
+// dprof-wrap, and under other names the aggregator and the counter samplers that it starts.
 
 #include <unistd.h>
 
@@ -9,7 +9,8 @@
 #include "launch/cli/help.h"
 #include "launch/wrap/address_limit.h"
 #include "launch/wrap/aggregator_process.h"
-#include "launch/wrap/counter_process.h"
+#include "launch/wrap/gpu_counters.h"
+#include "launch/wrap/host_duty.h"
 #include "launch/wrap/launcher.h"
 #include "launch/wrap/wrap_command.h"
 
@@ -69,6 +70,9 @@ int main(int count, char** words) {
   }
   if (count > 0 && words[0] == dprof::launch::kCounterProcessName) {
     dprof::launch::counter_main(arguments);
+  }
+  if (count > 0 && words[0] == dprof::launch::kGpuCounterProcessName) {
+    dprof::launch::gpu_counter_main(arguments);
   }
   return dprof::launch::wrap_main(arguments);
 }
