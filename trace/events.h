@@ -282,18 +282,21 @@ struct ModelInput {
   bool evaluating = false;  ///< In evaluation mode, and without gradients.
 };
 
-/// What a framework's allocator held on one GPU.
+/// What a framework's allocator held on one GPU, at `time` and in the stretch since its last
+/// reading. A stretch lies within one phase. A reading with `requested_bytes` ends in an
+/// out-of-memory error.
 struct MemoryReading {
   LocalTime time;
   std::int64_t allocated_bytes = kUnknown;
-  std::int64_t reserved_bytes = kUnknown;
-  std::int64_t peak_bytes = kUnknown;       ///< The most that was allocated at once.
+  std::int64_t reserved_bytes = kUnknown;   ///< The most in the stretch, or that at the error.
+  std::int64_t peak_bytes = kUnknown;       ///< The most that was allocated in the stretch.
+  std::int64_t highest_bytes = kUnknown;    ///< The same since the process began.
   std::int64_t capacity_bytes = kUnknown;   ///< The most that the process could reserve.
   std::int64_t requested_bytes = kUnknown;  ///< Of an allocation that failed.
-  StringId phase;
-  StringId module;
+  StringId phase;    ///< "forward", "backward", "optimizer", "other", or "" if it is not known.
+  StringId origin;   ///< Of the peak, or of the allocation that failed; see `origin.h`.
   StringId stack;    ///< Of an allocation that failed; see `frames.h`.
-  StringId holders;  ///< What held the memory.
+  StringId holders;  ///< At an error, a line such as "4096 parameters" for each that was counted.
   DeviceIndex device = 0;
 };
 

@@ -174,6 +174,9 @@ struct IterationSummary {
   /// From its first call to the end of the host's iteration, if it was found by its calls.
   Nanos calling_ns = kUnknown;
   bool is_partial = false;
+  std::int64_t allocated_bytes = kUnknown;  ///< Of the GPU's memory, at the iteration's end.
+  std::int64_t peak_bytes = kUnknown;
+  std::int64_t reserved_bytes = kUnknown;
 };
 
 }  // namespace dprof

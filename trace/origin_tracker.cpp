@@ -109,23 +109,36 @@ std::string_view OriginTracker::module(ThreadId thread) {
   return stack.empty() ? std::string_view() : stack.back().scope.module;
 }
 
-Origin OriginTracker::launch(ThreadId thread) {
-  std::vector<OpenScope>& stack = threads_[thread];
-  Origin origin{.module = module(thread),
-                .is_backward = !stack.empty() && stack.back().is_backward};
-  OpenScope* launcher = nullptr;
-  for (OpenScope& open : stack) {
+OriginTracker::OpenScope* OriginTracker::operator_of(ThreadId thread) {
+  OpenScope* chosen = nullptr;
+  for (OpenScope& open : threads_[thread]) {
     const std::string& name = open.scope.operator_name;
-    if (!name.empty() && (is_dispatched(name) || !is_dispatched(origin.operator_name))) {
-      origin.operator_name = name;
-      origin.shapes = open.scope.shapes;
-      launcher = &open;
+    if (!name.empty() &&
+        (is_dispatched(name) || chosen == nullptr || !is_dispatched(chosen->scope.operator_name))) {
+      chosen = &open;
     }
   }
-  origin.continues_call = launcher != nullptr && std::exchange(launcher->has_launched, true);
+  return chosen;
+}
+
+Origin OriginTracker::current(ThreadId thread) {
+  const std::vector<OpenScope>& stack = threads_[thread];
+  Origin origin{.module = module(thread),
+                .is_backward = !stack.empty() && stack.back().is_backward};
+  if (const OpenScope* open = operator_of(thread)) {
+    origin.operator_name = open->scope.operator_name;
+    origin.shapes = open->scope.shapes;
+  }
   if (origin.operator_name.starts_with(kBackwardNode)) {
     origin.operator_name.remove_prefix(kBackwardNode.size());
   }
+  return origin;
+}
+
+Origin OriginTracker::launch(ThreadId thread) {
+  Origin origin = current(thread);
+  OpenScope* launcher = operator_of(thread);
+  origin.continues_call = launcher != nullptr && std::exchange(launcher->has_launched, true);
   return origin;
 }
 

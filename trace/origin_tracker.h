@@ -39,6 +39,8 @@ class OriginTracker {
 
   /// The thread launches a kernel or a copy. Its origin is valid until the next change.
   Origin launch(ThreadId thread);
+  /// The same for something that is no launch, such as an allocation.
+  Origin current(ThreadId thread);
   std::string_view module(ThreadId thread);
 
  private:
@@ -54,6 +56,8 @@ class OriginTracker {
     std::string module;
   };
 
+  /// The scope whose operator stands for all that are open, or null.
+  OpenScope* operator_of(ThreadId thread);
   void note_forward(ThreadId thread, const Scope& scope);
 
   std::unordered_map<ThreadId, std::vector<OpenScope>> threads_;

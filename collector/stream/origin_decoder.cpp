@@ -79,6 +79,40 @@ void OriginDecoder::decode(const ring::Record& record, Batch& batch) {
                                     batch.strings.intern(shapes),
                                     phase.evaluating});
     }
+  } else if (record.type == ring::MemoryPeakRecord::kType) {
+    const auto peak = record.as<ring::MemoryPeakRecord>();
+    events_.push_back({peak.time, Action::kReachPeak, record.thread,
+                       static_cast<std::uint64_t>(peak.device),
+                       static_cast<std::uint64_t>(peak.bytes)});
+  } else if (record.type == ring::MemoryReadingRecord::kType) {
+    add_reading(record, batch);
+  }
+}
+
+void OriginDecoder::add_reading(const ring::Record& record, Batch& batch) {
+  const auto memory = record.as<ring::MemoryReadingRecord>();
+  const auto [phase, holders, stack] = three_texts(record.tail<ring::MemoryReadingRecord>());
+  events_.push_back(
+      {memory.time, Action::kReadMemory, record.thread, batch.memory_readings.size()});
+  batch.memory_readings.push_back({.time = {memory.time},
+                                   .allocated_bytes = memory.allocated_bytes,
+                                   .reserved_bytes = memory.reserved_bytes,
+                                   .peak_bytes = memory.peak_bytes,
+                                   .highest_bytes = memory.highest_bytes,
+                                   .capacity_bytes = memory.capacity_bytes,
+                                   .requested_bytes = memory.requested_bytes,
+                                   .phase = batch.strings.intern(phase),
+                                   .stack = batch.strings.intern(stack),
+                                   .holders = batch.strings.intern(holders),
+                                   .device = static_cast<DeviceIndex>(memory.device)});
+}
+
+void OriginDecoder::place_reading(ThreadId thread, MemoryReading& reading, StringTable& strings) {
+  const auto [bytes, origin] = std::exchange(peaks_[reading.device], {});
+  if (reading.requested_bytes != kUnknown) {
+    reading.origin = strings.intern(tracker_.current(thread).text());
+  } else if (std::cmp_equal(bytes, reading.peak_bytes)) {  // Or the peak's own record was lost.
+    reading.origin = strings.intern(origin);
   }
 }
 
@@ -145,7 +179,7 @@ void OriginDecoder::set_node(std::uint64_t node, StringId origin) {
   nodes_[node] = origin;
 }
 
-void OriginDecoder::apply(Event& event) {
+void OriginDecoder::apply(Event& event, Batch& batch) {
   switch (event.action) {
     case Action::kOpen:
       return tracker_.open(event.thread, event.id, std::move(event.scope));
@@ -159,6 +193,11 @@ void OriginDecoder::apply(Event& event) {
       return;
     case Action::kCreateNode:
       return set_node(event.id, node_origins_.intern(tracker_.launch(event.thread).text()));
+    case Action::kReachPeak:
+      peaks_[event.id] = {event.other, tracker_.current(event.thread).text()};
+      return;
+    case Action::kReadMemory:
+      return place_reading(event.thread, batch.memory_readings[event.id], batch.strings);
     case Action::kCloneNode: {
       const auto original = nodes_.find(event.other);
       return set_node(event.id, original != nodes_.end() ? original->second : StringId{});
@@ -166,7 +205,7 @@ void OriginDecoder::apply(Event& event) {
   }
 }
 
-void OriginDecoder::settle(LocalTime /*cut*/, Batch& /*batch*/) {
+void OriginDecoder::settle(LocalTime /*cut*/, Batch& batch) {
   const LocalTime now{ring::now_ns()};
   if (launches_[0].size() > kMostRememberedLaunches ||
       now - launches_turned_at_ > kLaunchesLastNs) {
@@ -175,7 +214,7 @@ void OriginDecoder::settle(LocalTime /*cut*/, Batch& /*batch*/) {
   }
   std::ranges::stable_sort(events_, {}, &Event::time);
   for (Event& event : events_) {
-    apply(event);
+    apply(event, batch);
   }
   events_.clear();
   std::erase_if(open_, [this](const auto& thread) { return !tracker_.is_in_scope(thread.first); });

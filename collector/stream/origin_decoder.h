@@ -1,4 +1,4 @@
-// Gives kernels and copies their origins, and writes the model's inputs.
+// Gives kernels and copies their origins, and writes the model's inputs and the memory readings.
 //
 // A launch that is made while scopes are recorded has its own origin. A node of a CUDA graph has
 // that of the launch which was captured. The rest is left to `repeated_origins.h`.
@@ -7,6 +7,7 @@
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "collector/stream/decoder.h"
 #include "collector/stream/repeated_origins.h"
@@ -26,7 +27,15 @@ class OriginDecoder : public Decoder {
   void annotate(Batch& batch);
 
  private:
-  enum class Action : std::uint8_t { kOpen, kClose, kLaunch, kCreateNode, kCloneNode };
+  enum class Action : std::uint8_t {
+    kOpen,
+    kClose,
+    kLaunch,
+    kCreateNode,
+    kCloneNode,
+    kReachPeak,
+    kReadMemory
+  };
 
   /// A backward pass refers to the forward one, which another thread's ring holds. So what a drain
   /// finds is put in time order first.
@@ -34,8 +43,8 @@ class OriginDecoder : public Decoder {
     std::int64_t time = 0;
     Action action = Action::kOpen;
     ThreadId thread = 0;
-    std::uint64_t id = 0;     ///< Of a scope, a launch or a node.
-    std::uint64_t other = 0;  ///< A launch's driver function, or the node that is cloned.
+    std::uint64_t id = 0;     ///< Of a scope, a launch, a node or a device; or a reading's index.
+    std::uint64_t other = 0;  ///< A launch's driver function, a cloned node, or a peak's bytes.
     Scope scope;
   };
 
@@ -44,7 +53,9 @@ class OriginDecoder : public Decoder {
   bool is_in_scope(ThreadId thread) const { return !open_.empty() && open_.contains(thread); }
   void observe_graph(const ring::Record& record);
   void set_node(std::uint64_t node, StringId origin);
-  void apply(Event& event);
+  void add_reading(const ring::Record& record, Batch& batch);
+  void place_reading(ThreadId thread, MemoryReading& reading, StringTable& strings);
+  void apply(Event& event, Batch& batch);
   const std::string* own_origin(Correlation correlation, std::uint64_t graph_node) const;
   template <class Row>
   void annotate_rows(std::span<Row> rows, StringTable& strings);
@@ -59,6 +70,8 @@ class OriginDecoder : public Decoder {
   std::unordered_map<std::uint64_t, StringId> nodes_;
   StringTable node_origins_;
   RepeatedOrigins repeated_;
+  /// By device: the bytes and the origin of the highest point since its last reading.
+  std::unordered_map<std::uint64_t, std::pair<std::uint64_t, std::string>> peaks_;
 
   std::size_t first_call_ = 0;
   std::size_t first_kernel_ = 0;

@@ -131,9 +131,9 @@ std::vector<TableLayout> make_layouts() {
                                       &ModelInput::shapes, &ModelInput::evaluating),
       layout_of<&Batch::memory_readings>(
           Table::kMemoryReadings, &MemoryReading::time, &MemoryReading::allocated_bytes,
-          &MemoryReading::reserved_bytes, &MemoryReading::peak_bytes,
+          &MemoryReading::reserved_bytes, &MemoryReading::peak_bytes, &MemoryReading::highest_bytes,
           &MemoryReading::capacity_bytes, &MemoryReading::requested_bytes, &MemoryReading::phase,
-          &MemoryReading::module, &MemoryReading::stack, &MemoryReading::holders,
+          &MemoryReading::origin, &MemoryReading::stack, &MemoryReading::holders,
           &MemoryReading::device),
       layout_of<&Batch::gpu_samples>(
           Table::kGpuSamples, &GpuSample::start, &GpuSample::end, &GpuSample::gpu,
@@ -173,7 +173,9 @@ std::vector<TableLayout> make_layouts() {
           &IterationSummary::wait_ns, &IterationSummary::mpi_ns, &IterationSummary::iteration,
           &IterationSummary::hidden_transfer_ns, &IterationSummary::hidden_wait_ns,
           &IterationSummary::bubble_ns, &IterationSummary::host_lead_ns,
-          &IterationSummary::calling_ns, &IterationSummary::is_partial),
+          &IterationSummary::calling_ns, &IterationSummary::is_partial,
+          &IterationSummary::allocated_bytes, &IterationSummary::peak_bytes,
+          &IterationSummary::reserved_bytes),
       layout_of<&Batch::workers>(Table::kWorkers, &Worker::time, &Worker::pid, &Worker::restarts),
       layout_of<&Batch::probes>(Table::kProbes, &ClockProbe::start, &ClockProbe::end,
                                 &ClockProbe::peer_clock, &ClockProbe::peer_received_ns,

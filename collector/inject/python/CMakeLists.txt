@@ -1,5 +1,7 @@
 dprof_injected(dprof_python
-  SOURCES collections.cpp gloo.cpp operators.cpp threads.cpp torch_layout.cpp USES libdprof)
+  SOURCES allocator.cpp collections.cpp gloo.cpp operators.cpp threads.cpp torch_layout.cpp
+    ../loaded_object.cpp
+  USES libdprof)
 
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
 foreach(script IN LISTS scripts)

@@ -17,6 +17,7 @@ from typing import Any, Callable
 from . import origins as origins_module, shapes
 from .imports import hide_from_compiler
 from .iterations import Iterations
+from .memory import BACKWARD, BETWEEN, FORWARD, OPTIMIZER, Memory
 from .origins import Origins
 from .recorder import Recorder, now_ns
 from .schedule import Schedule
@@ -44,10 +45,11 @@ def identify_update(optimizer: Any) -> set[int]:
 class Phases:
     """Records the outermost phase only, so that a model's layers cost one test each."""
 
-    def __init__(self, recorder: Recorder, origins: Origins,
+    def __init__(self, recorder: Recorder, origins: Origins, memory: Memory,
                  in_worker: Callable[[], object]) -> None:
         self.recorder = recorder
         self.origins = origins
+        self.memory = memory
         self.in_worker = in_worker
         self.reset()
 
@@ -66,20 +68,30 @@ class Phases:
         if arguments and not self.backward_passes and not self.in_worker():
             self.recorder.follow_this_thread()
             self.origins.enter_model(arguments[0], (arguments[1:], keywords))
+            self.memory.begin(FORWARD, arguments[0])
 
     def begin_backward(self) -> None:
         if not self.backward_passes and not self.in_worker():
             self.origins.schedule.note_backward()
             self.origins.begin(BACKWARD_RUNNER)
             self.recorder.phase(b"backward")
+            self.memory.begin(BACKWARD)
         self.backward_passes += 1
 
-    def begin_step(self) -> None:
+    def begin_step(self, arguments: tuple[Any, ...]) -> None:
         self.thread.step_start_ns = now_ns()
         if not self.in_worker():
             self.recorder.phase(b"optimizer")
+            self.memory.begin(OPTIMIZER, *arguments[:1])
+
+    def resume_outer_phase(self) -> None:
+        """A pass may lie within step(closure), and anything within a backward pass."""
+        self.memory.resume(BACKWARD if self.backward_passes
+                           else OPTIMIZER if self.thread.in_step else BETWEEN)
 
     def end(self, name: bytes, start_ns: int, is_pass: bool) -> None:
+        if is_pass:
+            self.resume_outer_phase()
         end_ns = now_ns()
         self.record(name, start_ns, end_ns)
         if is_pass:
@@ -114,7 +126,9 @@ def functions_of(*owners: object) -> list[FunctionType]:
 def install(recorder: Recorder) -> None:
     torch = sys.modules["torch"]
     is_compiling = compiler_test(torch)
-    phases = Phases(recorder, Origins(torch, recorder), torch.utils.data.get_worker_info)
+    origins = Origins(torch, recorder)
+    phases = Phases(recorder, origins, Memory(torch, recorder, origins),
+                    torch.utils.data.get_worker_info)
 
     def patch(owner: Any, attribute: str, name: bytes) -> None:
         original = getattr(owner, attribute)
@@ -139,7 +153,7 @@ def install(recorder: Recorder) -> None:
         setattr(owner, attribute, timed)
 
     hide_from_compiler(identify_update, *functions_of(
-        Phases, Iterations, Recorder, Origins, Schedule, origins_module, shapes))
+        Phases, Iterations, Recorder, Origins, Memory, Schedule, origins_module, shapes))
     time_optimizers(torch.optim.Optimizer, phases, is_compiling)
     patch(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", b"data_loader")
     time_modules(torch.nn.Module, phases, is_compiling)
@@ -214,12 +228,13 @@ def time_optimizers(base: Any, phases: Phases, is_compiling: Callable[[], bool])
         def timed_step(*arguments: Any, **keywords: Any) -> Any:
             if is_compiling() or phases.thread.in_step:
                 return hooked(*arguments, **keywords)
-            phases.begin_step()
+            phases.begin_step(arguments)
             try:
                 phases.thread.in_step = True
                 result = hooked(*arguments, **keywords)
             finally:
                 phases.thread.in_step = False
+                phases.resume_outer_phase()
             phases.end_step(arguments[0])
             return result
 
@@ -238,6 +253,7 @@ def count_replays_as_passes(graph: Any, phases: Phases, is_compiling: Callable[[
         if not (is_compiling() or phases.thread.in_phase or phases.thread.in_step):
             phases.begin(is_pass=True)
             phases.origins.begin(id(arguments[0]) if arguments else 0)
+            phases.resume_outer_phase()
         return replay(*arguments, **keywords)
 
     hide_from_compiler(replay_as_pass)

@@ -38,6 +38,11 @@ class Recorder:
             ("dprof_hook_operators", [text, address, address], flag),
             ("dprof_probe_operators", [small], flag),
             ("dprof_record_operators", [flag], None),
+            ("dprof_hook_allocator", [], flag),
+            ("dprof_memory_phase", [small, flag], None),
+            ("dprof_highest_memory", [small], number),
+            ("dprof_memory_capacity", [small, number], None),
+            ("dprof_out_of_memory", [small, number, number, number, text, text], None),
             ("dprof_follow_python_thread", [small, small, address], None)]
         for name, parameters, result in signatures:
             function = getattr(library, name)
