@@ -16,12 +16,15 @@ std::string_view take_origin_field(std::string_view& text) {
 
 }  // namespace
 
-// A line each for the module, the operator, the shapes and the flags.
+// A line each for the module, the operator, the inputs and the flags.
 Origin Origin::read(std::string_view text) {
   Origin origin;
   origin.module = take_origin_field(text);
   origin.operator_name = take_origin_field(text);
-  origin.shapes = take_origin_field(text);
+  const std::string_view inputs = take_origin_field(text);
+  origin.shapes = inputs.substr(0, inputs.find(kBeforeScalars));
+  origin.scalars =
+      inputs.substr(std::min(origin.shapes.size() + kBeforeScalars.size(), inputs.size()));
   origin.is_backward = text.find('b') != std::string_view::npos;
   origin.is_inferred = text.find('i') != std::string_view::npos;
   origin.continues_call = text.find('c') != std::string_view::npos;
@@ -36,6 +39,9 @@ std::string Origin::text() const {
   for (const std::string_view field : {module, operator_name, shapes}) {
     std::ranges::replace_copy(field, std::back_inserter(stored), '\n', ' ');
     stored += '\n';
+  }
+  if (!scalars.empty()) {
+    stored.insert(stored.size() - 1, fmt::format("{}{}", kBeforeScalars, scalars));
   }
   return stored + (is_backward ? "b" : "") + (is_inferred ? "i" : "") + (continues_call ? "c" : "");
 }

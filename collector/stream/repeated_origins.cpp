@@ -25,6 +25,7 @@ Origin common_part(Origin one, const Origin& other) {
   const bool same_operator = one.operator_name == other.operator_name;
   one.module = one.module == other.module ? one.module : "";
   one.shapes = same_operator && one.shapes == other.shapes ? one.shapes : "";
+  one.scalars = !one.shapes.empty() && one.scalars == other.scalars ? one.scalars : "";
   one.operator_name = same_operator ? one.operator_name : "";
   return one;
 }
@@ -126,7 +127,7 @@ void RepeatedOrigins::learn(Trail trail, std::string_view recorded) {
   Origin origin = Origin::read(recorded);
   origin.is_inferred = true;
   remember(by_sizes_, trail.sizes, origin);
-  origin.shapes = "";
+  origin.shapes = origin.scalars = "";
   remember(by_names_, trail.names, origin);
 }
 

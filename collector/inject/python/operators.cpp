@@ -55,7 +55,7 @@ struct Functions {
   std::int64_t (*next_sequence)();
 };
 
-enum class Probe : int { kNone, kPair, kList };
+enum class Probe : int { kNone, kPair, kList, kScalars };
 
 constinit Functions pytorch{};
 constinit std::uint64_t handle = 0;
@@ -73,8 +73,7 @@ class Tail {
 
   /// A list of tensors is cut after a whole one.
   bool add(const Shape& shape, bool is_first) {
-    constexpr std::size_t kLongestNumber = 21;
-    if (used_ + (shape.sizes.size() + 1) * kLongestNumber > kBytes) {
+    if (!has_room_for_numbers(shape.sizes.size() + 1)) {
       return false;
     }
     add(is_first ? "" : ", ");
@@ -82,10 +81,18 @@ class Tail {
     add("[");
     for (const std::int64_t& size : shape.sizes) {
       add(&size == shape.sizes.data() ? "" : ",");
-      used_ = std::to_chars(&bytes_[used_], &bytes_[kBytes], size).ptr - bytes_.data();
+      add_number(size);
     }
     add("]");
     return true;
+  }
+
+  bool has_room_for_numbers(std::size_t count) const {
+    constexpr std::size_t kLongestNumber = 21;
+    return used_ + count * kLongestNumber <= kBytes;
+  }
+  void add_number(std::int64_t number) {
+    used_ = std::to_chars(&bytes_[used_], &bytes_[kBytes], number).ptr - bytes_.data();
   }
 
  private:
@@ -107,6 +114,34 @@ void add_shapes(const void* call, Tail& tail) {
       if (shape && !is_absent(*shape) && !tail.add(*shape, std::exchange(is_first, false))) {
         return;
       }
+    }
+  }
+}
+
+/// Shapes alone do not tell how much these compute. Other operators' scalars, such as the bounds of
+/// a slice, would only multiply the origins.
+bool needs_scalars(std::string_view name) {
+  return name.find("conv") != std::string_view::npos ||
+         name.find("attention") != std::string_view::npos ||
+         name.find("attn") != std::string_view::npos;
+}
+
+/// As `trace/origin.h` has them: "; 2=1,1 5=8".
+void add_scalars(const void* call, Tail& tail) {
+  const std::span<const Value> inputs = layout.inputs(call);
+  const auto is_integer = [](const Value& item) { return layout.integer(item).has_value(); };
+  std::string_view separator = "; ";
+  for (std::size_t place = 0; place < inputs.size(); ++place) {
+    const std::span<const Value> items = layout.items(inputs[place]);
+    if (items.empty() || !std::ranges::all_of(items, is_integer) ||
+        !tail.has_room_for_numbers(items.size() + 1)) {
+      continue;
+    }
+    tail.add(std::exchange(separator, " "));
+    tail.add_number(static_cast<std::int64_t>(place));
+    for (const Value& item : items) {
+      tail.add(&item == items.data() ? "=" : ",");
+      tail.add_number(layout.integer(item).value_or(0));
     }
   }
 }
@@ -135,10 +170,16 @@ NoContext on_start(const void* call) {
     layout.learn_from_pair(call, probes, pytorch.next_sequence());
   } else if (probe == Probe::kList) {
     layout.learn_from_list(call, probes);
+  } else if (probe == Probe::kScalars) {
+    layout.learn_from_scalars(call, probes);
   } else if (const std::int64_t left = operators_left.fetch_sub(1); left > 0) {
-    Tail tail = tail_of("", pytorch.name(call), "");
+    const char* name = pytorch.name(call);
+    Tail tail = tail_of("", name, "");
     if (layout.is_known()) {
       add_shapes(call, tail);
+      if (needs_scalars(name)) {
+        add_scalars(call, tail);
+      }
     }
     write_opened(reinterpret_cast<std::uintptr_t>(call),
                  layout.is_known() ? layout.sequence(call) : -1, tail);

@@ -20,6 +20,7 @@ constexpr std::size_t kWordsToType = 13;
 constexpr unsigned kInt64 = 4;
 constexpr unsigned kFloat32 = 6;
 constexpr std::int64_t kPageBytes = 4096;
+constexpr std::array<std::int64_t, 3> kFirstProbeSizes{3, 5, 7};
 
 template <class Word = std::int64_t>
 [[gnu::no_sanitize_address]] Word word_at(const void* object, std::size_t index) {
@@ -36,10 +37,9 @@ bool holds(const Value* values, const Layout::Probes& tensors) {
 }  // namespace
 
 bool Layout::learn_sizes(const Probes& tensors) {
-  constexpr std::array<std::int64_t, 3> kFirst{3, 5, 7};
   constexpr std::array<std::int64_t, 6> kSecond{1, 2, 1, 3, 1, 4};
   const auto fits = [&](std::size_t at) {
-    return word_at(tensors[0], at) == std::ssize(kFirst) &&
+    return word_at(tensors[0], at) == std::ssize(kFirstProbeSizes) &&
            word_at(tensors[1], at) == std::ssize(kSecond) &&
            word_at(tensors[1], at + 1) > kPageBytes &&
            word_at(tensors[0], at + kWordsToElements) == 105 &&
@@ -51,7 +51,8 @@ bool Layout::learn_sizes(const Probes& tensors) {
   };
   for (sizes_at_ = 0; sizes_at_ < kTensorWords; ++sizes_at_) {
     if (fits(sizes_at_)) {
-      return reads_as(tensors[0], kFloat32, kFirst) && reads_as(tensors[1], kInt64, kSecond);
+      return reads_as(tensors[0], kFloat32, kFirstProbeSizes) &&
+             reads_as(tensors[1], kInt64, kSecond);
     }
   }
   return false;
@@ -89,6 +90,20 @@ void Layout::learn_from_list(const void* call, const Probes& tensors) {
   }
 }
 
+void Layout::learn_from_scalars(const void* call, const Probes& tensors) {
+  if (!is_known_ || knows_scalars_ || inputs(call).size() != 3 ||
+      inputs(call)[0].payload != tensors[0] || items(inputs(call)[1]).empty()) {
+    return;
+  }
+  const std::span<const Value> sizes = items(inputs(call)[1]);
+  const Value& flag = inputs(call)[2];
+  integer_tag_ = sizes.front().tag;
+  flag_tag_ = flag.tag;
+  knows_scalars_ = integer_tag_ != flag_tag_ && word_at<std::uint8_t>(&flag, 0) == 1 &&
+                   std::ranges::equal(sizes, kFirstProbeSizes, {},
+                                      [](const Value& size) { return word_at(&size, 0); });
+}
+
 std::span<const Value> Layout::inputs(const void* call) const {
   return {word_at<const Value*>(call, inputs_at_), word_at<std::size_t>(call, inputs_at_ + 1)};
 }
@@ -115,6 +130,13 @@ std::optional<Shape> Layout::shape(const Value& value) const {
                           : word_at<const std::int64_t*>(value.payload, sizes_at_ + 1);
   return Shape{word_at<std::uint16_t>(value.payload, sizes_at_ + kWordsToType),
                {sizes, static_cast<std::size_t>(dimensions)}};
+}
+
+std::optional<std::int64_t> Layout::integer(const Value& value) const {
+  if (!knows_scalars_ || (value.tag != integer_tag_ && value.tag != flag_tag_)) {
+    return std::nullopt;
+  }
+  return value.tag == flag_tag_ ? word_at<std::uint8_t>(&value, 0) : word_at(&value, 0);
 }
 
 }  // namespace dprof::inject::torch

@@ -32,6 +32,8 @@ class Layout {
   /// with gradients on, and then as one list with gradients off.
   void learn_from_pair(const void* call, const Probes& tensors, std::int64_t next_sequence);
   void learn_from_list(const void* call, const Probes& tensors);
+  /// This one is of `expand`, called on the first probe with its own sizes and with `implicit`.
+  void learn_from_scalars(const void* call, const Probes& tensors);
   bool is_known() const { return is_known_; }
 
   // These need `is_known`.
@@ -40,6 +42,8 @@ class Layout {
   /// The elements of a list, or else the value alone.
   std::span<const Value> items(const Value& value) const;
   std::optional<Shape> shape(const Value& value) const;
+  /// An integer, or a flag as 0 or 1. Null for anything else, and unless both were learned.
+  std::optional<std::int64_t> integer(const Value& value) const;
 
  private:
   bool learn_sizes(const Probes& tensors);
@@ -50,7 +54,10 @@ class Layout {
   std::size_t items_at_ = 0;
   std::uint32_t tensor_tag_ = 0;
   std::uint32_t list_tag_ = 0;
+  std::uint32_t integer_tag_ = 0;
+  std::uint32_t flag_tag_ = 0;
   bool knows_tensors_ = false;
+  bool knows_scalars_ = false;
   bool is_known_ = false;
 };
 

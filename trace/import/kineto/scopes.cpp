@@ -1,5 +1,7 @@
 #include "trace/import/kineto/scopes.h"
 
+#include <fmt/format.h>
+
 #include <charconv>
 #include <vector>
 
@@ -86,6 +88,30 @@ std::string shapes_text(std::string_view dimensions, std::string_view types) {
   return shapes;
 }
 
+/// The entries of ["", "[2, 2]", "False", "0.125", "8"] that hold only integers and flags, in the
+/// form of `Origin::scalars`.
+std::string scalars_text(std::string_view values) {
+  std::string scalars;
+  for (int place = 0; values.find('"') != std::string_view::npos; ++place) {
+    values.remove_prefix(values.find('"') + 1);
+    std::string value(values.substr(0, values.find('"')));
+    values.remove_prefix(std::min(value.size() + 1, values.size()));
+    std::erase_if(value,
+                  [](char letter) { return letter == '[' || letter == ']' || letter == ' '; });
+    for (const auto& [word, digit] :
+         {std::pair<std::string_view, const char*>{"True", "1"}, {"False", "0"}}) {
+      for (std::size_t at = value.find(word); at != std::string::npos; at = value.find(word, at)) {
+        value.replace(at, word.size(), digit);
+      }
+    }
+    if (!value.empty() && value.find_first_not_of("-0123456789,") == std::string::npos &&
+        scalars.size() + value.size() < kLongestShapes) {
+      scalars += fmt::format("{}{}={}", scalars.empty() ? "" : " ", place, value);
+    }
+  }
+  return scalars;
+}
+
 }  // namespace
 
 const std::string& ScopeReader::shapes_of(std::string_view args) {
@@ -110,6 +136,12 @@ std::optional<Scope> ScopeReader::read(const Event& event, std::string_view name
                : std::nullopt;
   }
   Scope scope{.operator_name = std::string(name), .shapes = shapes_of(event.args)};
+  if (name.find("conv") != name.npos || name.find("attention") != name.npos ||
+      name.find("attn") != name.npos) {
+    const std::string scalars =
+        scalars_text(leading_array(after_key(event.args, "\"Concrete Inputs\"")));
+    scope.shapes += scalars.empty() ? "" : std::string(kBeforeScalars) + scalars;
+  }
   const std::string_view sequence = after_key(event.args, "\"Sequence number\"");
   std::from_chars(sequence.begin(), sequence.end(), scope.sequence);
   return scope;

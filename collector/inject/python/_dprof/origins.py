@@ -17,7 +17,7 @@ OLDEST_PYTORCH, NEWEST_PYTORCH = (2, 1), (2, 12)
 # What DistributedDataParallel, torch.compile, FSDP and checkpointing put around a module.
 WRAPPED = {"module", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
 TRITON_LAUNCHERS = "torch._inductor.runtime.triton_heuristics"
-PAIR_PROBE, LIST_PROBE, NO_PROBE = 1, 2, 0
+PAIR_PROBE, LIST_PROBE, SCALARS_PROBE, NO_PROBE = 1, 2, 3, 0
 
 
 def children_of(module: Any) -> dict[str, Any]:
@@ -58,6 +58,8 @@ def hook_operators(torch: Any, recorder: Recorder) -> str | None:
         with torch.no_grad():
             library.dprof_probe_operators(LIST_PROBE)
             torch._C._VariableFunctions.atleast_1d([first, second])
+            library.dprof_probe_operators(SCALARS_PROBE)
+            first.expand((3, 5, 7), implicit=True)
     finally:
         has_shapes = library.dprof_probe_operators(NO_PROBE)
         library.dprof_record_operators(False)
