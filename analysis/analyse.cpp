@@ -25,6 +25,7 @@
 #include "analysis/tables/layout_table.h"
 #include "analysis/tables/operations.h"
 #include "analysis/tables/overview.h"
+#include "analysis/tables/roofline_table.h"
 #include "analysis/tables/serving_table.h"
 #include "analysis/verdict/blind_spots.h"
 #include "trace/errors.h"
@@ -244,6 +245,7 @@ std::optional<Analysis> try_analysis(const Sources& sources, const Options& opti
   OperationTable operations;
   LayoutTable layout;
   ServingTable serving;
+  RooflineTable operators;
   ProgressWatch progress;
   std::optional<Diagnosis> diagnosis;
   Coverage coverage;
@@ -280,6 +282,7 @@ std::optional<Analysis> try_analysis(const Sources& sources, const Options& opti
                     [&](const Iteration& each) { serving.add(job, each); });
     operations.add(job, window->awaited, selection);
     layout.add(job, window->roles);
+    operators.add(job);
     progress.add(job);
     coverage.add(job);
     visit_collectives(job);
@@ -302,6 +305,7 @@ std::optional<Analysis> try_analysis(const Sources& sources, const Options& opti
   operations.finish(result);
   layout.finish(sources.reader->waiting_kernels(), result);
   result.serving = serving.finish();
+  result.roofline = operators.finish();
   release_freed_memory(*windows);
   result.findings = progress.finish(*windows, options);
   if (diagnosis) {

@@ -100,6 +100,9 @@ Json steady_json(const Steady& steady) {
             {"bubble_ns", budget.bubble_ns},
             {"host_ns", budget.host_ns},
             {"unknown_ns", budget.unknown_ns}}},
+          {"mfu_pct", steady.mfu_pct},
+          {"flops", steady.flops},
+          {"unmodelled_pct", steady.unmodelled_pct},
           {"mean", with_figures(Json::object(), steady.mean)}};
 }
 

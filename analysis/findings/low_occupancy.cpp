@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
+#include "analysis/findings/kernel_causes.h"
 #include "analysis/findings/rule.h"
 #include "analysis/model/occupancy.h"
 
@@ -23,13 +23,6 @@ bool is_tuned(std::string_view name) {
                                                    "flash", "cudnn", "fmha",    "convolve"};
   return std::ranges::any_of(
       kMarks, [&](std::string_view mark) { return name.find(mark) != std::string_view::npos; });
-}
-
-/// A pattern for ncu that is safe to paste into a shell, whatever the name holds.
-std::string pattern_for(std::string name) {
-  std::ranges::replace_if(
-      name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; }, '.');
-  return name;
 }
 
 /// The rank on which the path of an iteration spends longest in kernels.
@@ -82,7 +75,8 @@ class LowOccupancyRule : public Rule {
           kWorthwhileShare * static_cast<double>(window.graph.periods[period].length());
       const auto row =
           std::ranges::find(rows, std::optional(use.longest.device), &RowSummary::device);
-      if (matters && row != rows.end() && (!worst || use.ns > worst->use.ns)) {
+      if (matters && row != rows.end() && (!worst || use.ns > worst->use.ns) &&
+          !is_judged_by_roofline(use.longest.name, *row)) {
         if (const std::optional<std::string> reason =
                 shortfall(use.full_name, use.longest, row->hardware)) {
           worst = {name,
@@ -118,7 +112,7 @@ class LowOccupancyRule : public Rule {
     finding.advice = fmt::format(
         "Examine it on one rank: ncu --set full --kernel-name 'regex:^{}$' --launch-count 1 "
         "COMMAND",
-        pattern_for(name));
+        ncu_pattern(name));
     finding.evidence = {fmt::format(
         "on rank {} it takes {} of {} in {} launches, with {} threads a block and {} "
         "registers a thread",

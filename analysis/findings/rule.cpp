@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "analysis/iterations/marker.h"
@@ -154,6 +155,12 @@ std::string quoted_name(std::string_view name) {
   constexpr std::size_t kLongestName = 72;
   return fmt::format("`{}{}`", printable(name.substr(0, kLongestName)),
                      name.size() > kLongestName ? "…" : "");
+}
+
+std::string ncu_pattern(std::string name) {
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; }, '.');
+  return name;
 }
 
 std::string duration(double ns) {

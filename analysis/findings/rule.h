@@ -102,6 +102,8 @@ const auto& largest_in(const Map& sums) {
 std::string saving(const Finding& finding);
 /// A name from the trace, in backticks, safe to print and cut to a readable length.
 std::string quoted_name(std::string_view name);
+/// A pattern for ncu that is safe to paste into a shell, whatever the name holds.
+std::string ncu_pattern(std::string name);
 std::string duration(double ns);
 
 }  // namespace dprof::analysis::findings

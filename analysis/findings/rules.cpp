@@ -21,6 +21,7 @@
   RULE(pageable_copies)             \
   RULE(small_copies)                \
   RULE(allocation_in_loop)          \
+  RULE(inefficient_kernel)          \
   RULE(low_occupancy)
 
 namespace dprof::analysis::findings {

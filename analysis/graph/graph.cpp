@@ -56,7 +56,8 @@ void append_rank(const Job& job, RankGraph own, LabelTable& labels, Graph& graph
     graph.kernel_times.push_back(time);
   }
   for (const KernelShape& shape : own.shapes) {
-    graph.shapes.push_back({shape.launch, label_of[shape.label], label_of[shape.full_name]});
+    graph.shapes.push_back(
+        {shape.launch, label_of[shape.label], label_of[shape.full_name], shape.operator_key});
   }
   graph.first_node.push_back(static_cast<NodeId>(graph.nodes.size()));
   graph.lanes.push_back(std::move(own.lanes));

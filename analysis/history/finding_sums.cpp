@@ -50,7 +50,9 @@ FindingSum sum_of_one(const Finding& finding, const Judged& judged, IterationRan
 }
 
 bool are_alike(const Finding& a, const Finding& b) {
-  return a.kind == b.kind && a.cause == b.cause && a.ranks == b.ranks &&
+  // A straggler's reason may change, and it is still one finding. Each slow kernel's has a fix.
+  const bool differ_by_reason = a.kind == "inefficient_kernel" && a.reason != b.reason;
+  return a.kind == b.kind && a.cause == b.cause && a.ranks == b.ranks && !differ_by_reason &&
          a.covers_all_steps == b.covers_all_steps;
 }
 

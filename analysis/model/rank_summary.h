@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/model/roofline.h"
 #include "analysis/model/stretches.h"
 #include "trace/facts.h"
 
@@ -87,6 +88,7 @@ struct BusyInterval {
   Busy busy;
   /// Until when it is early in an iteration: less is computed by then than a forward pass takes.
   std::optional<LocalTime> early_until{};
+  ProductWork products{};
 };
 
 struct RowSummary {
@@ -96,6 +98,8 @@ struct RowSummary {
   BusyInterval totals;                   ///< Within the core.
   std::vector<BusyInterval> iterations;  ///< One for each of RankSummary::iterations.
   LocalStretches exposed_comm;           ///< When it communicates and does not compute.
+  std::string hardware_name;
+  std::vector<OperatorUse> operators;  ///< Within the core.
 };
 
 /// Why a rank's figures for an iteration would mislead.

@@ -14,6 +14,7 @@
 #include "analysis/model/finding.h"
 #include "analysis/model/iteration_graph.h"
 #include "analysis/model/parallelism.h"
+#include "analysis/model/roofline.h"
 #include "analysis/model/serving.h"
 #include "analysis/model/verdict.h"
 #include "clocksync/clock_model.h"
@@ -58,6 +59,7 @@ struct RowIteration {
   Figures figures;
   Nanos exposed_wait_ns = 0;      ///< Of its waiting, what no compute overlaps.
   Nanos exposed_transfer_ns = 0;  ///< The same for its transfers.
+  ProductWork products{};
 };
 
 enum class PathKind : std::uint8_t { kCompute, kTransfer, kMemory, kHost };
@@ -129,6 +131,10 @@ struct Steady {
   Nanos p95_step_ns = 0;
   Budget budget;
   Figures mean;  ///< Over the rows and iterations.
+  // These three are of the rows and iterations in which some product had a model.
+  std::optional<double> flops{};           ///< Those of one row's products in one step.
+  std::optional<double> mfu_pct{};         ///< Null on a GPU whose peaks are not known.
+  std::optional<double> unmodelled_pct{};  ///< Of the compute time.
 };
 
 struct ClockSummary {
@@ -257,6 +263,7 @@ struct Result {
   std::vector<OperationSummary> operations;  ///< By total time, longest first.
   Parallelism parallelism;
   std::vector<ServingSteps> serving;
+  std::optional<Roofline> roofline;
   std::vector<WaitEdge> waits;
   FabricSummary fabric;
   std::vector<Finding> findings;  ///< Hangs first, then by gain.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/iterations/marker.h"
+#include "analysis/roofline/work.h"
 #include "trace/names.h"
 
 namespace dprof::analysis {
@@ -14,7 +15,7 @@ const StringId kNcclDomain = string_id("NCCL");
 const StringId kCcclDomain = string_id("CCCL");
 
 template <class Map, class Make>
-std::uint32_t remembered(Map& known, typename Map::key_type key, Make make) {
+typename Map::mapped_type remembered(Map& known, typename Map::key_type key, Make make) {
   const auto found = known.find(key);
   return found != known.end() ? found->second : known.emplace(key, make()).first->second;
 }
@@ -36,18 +37,21 @@ std::uint32_t LabelTable::shape(const Kernel& kernel, const StringTable& strings
   };
   const std::uint64_t of_plane = mixed(kernel.name.value, kernel.grid_y, kernel.grid_x);
   const std::uint64_t hash = mixed(of_plane, kernel.grid_z, kernel.block_x) + kernel.device;
-  std::optional<std::uint32_t>& recent = recent_shapes_[hash];
+  std::optional<std::uint32_t>& recent = recent_shapes_[hash + kernel.origin.value];
   if (recent) {
     return *recent;
   }
+  const StringId key = remembered(operator_keys_, kernel.origin, [&] {
+    return roofline::operator_key(Origin::read(strings[kernel.origin]));
+  });
   const auto add = [&] {
     const std::string& name = strings[kernel.name];
     const std::uint32_t label =
         remembered(kernels_, kernel.name, [&] { return named(short_kernel_name(name)); });
-    shapes.push_back({kernel, label, named(name)});
+    shapes.push_back({kernel, label, named(name), key});
     return static_cast<std::uint32_t>(shapes.size() - 1);
   };
-  return recent.emplace(remembered(shapes_, hash, add));
+  return recent.emplace(remembered(shapes_, hash + key.value, add));
 }
 
 std::uint32_t LabelTable::call(StringId name, const StringTable& strings) {

@@ -45,7 +45,8 @@ class LabelTable {
   std::unordered_map<std::uint64_t, std::uint32_t> nested_;
   Known kernels_;
   std::unordered_map<std::uint64_t, std::uint32_t> shapes_;
-  Recent<std::uint32_t> recent_shapes_;  ///< Quicker than `shapes_`.
+  Recent<std::uint32_t> recent_shapes_;                   ///< Quicker than `shapes_`.
+  std::unordered_map<StringId, StringId> operator_keys_;  ///< By origin.
   Known calls_;
   Recent<std::uint32_t> ranges_;
   Known stems_;

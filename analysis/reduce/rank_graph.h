@@ -22,11 +22,12 @@ struct Label {
   std::string name;
 };
 
-/// The launches of one kernel with one grid and block.
+/// The launches of one kernel with one grid and block, for one operator with the same inputs.
 struct KernelShape {
   Kernel launch;                ///< The first of them.
   std::uint32_t label = 0;      ///< Its short name.
   std::uint32_t full_name = 0;  ///< Also a label.
+  StringId operator_key{};      ///< As in OperatorUse.
 };
 
 /// What the kernels of one shape take in one node.

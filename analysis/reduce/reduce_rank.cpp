@@ -1,6 +1,7 @@
 #include "analysis/reduce/reduce_rank.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "analysis/iterations/cadence.h"
 #include "analysis/iterations/marker_finder.h"
@@ -9,6 +10,7 @@
 #include "analysis/reduce/copy_collectives.h"
 #include "analysis/reduce/kernel_classifier.h"
 #include "analysis/reduce/last_seen.h"
+#include "analysis/reduce/operator_log.h"
 #include "analysis/reduce/rows.h"
 #include "analysis/reduce/survey.h"
 #include "analysis/reduce/unmatched_communication.h"
@@ -103,7 +105,10 @@ class RankReduction {
     calls_.assign_rows();
     unmatched_.finish();
     for (RowSummary& row : summary_.rows) {
-      row.hardware = devices_[row.device.value_or(kUnknown)];
+      std::tie(row.hardware, row.hardware_name) = devices_[row.device.value_or(kUnknown)];
+      if (row.device) {
+        operators_.measure(activity_.devices[*row.device], summary_.slice.core, row);
+      }
     }
     summary_.last_seen = last_seen_.finish(main.ending);
     return std::move(summary_);
@@ -180,7 +185,7 @@ class RankReduction {
       }
     }
     for (const Device& device : process.facts.devices) {
-      devices_.try_emplace(device.index, device);
+      devices_.try_emplace(device.index, device, process.facts.strings[device.name]);
     }
     for (const QualityCount& count : process.facts.quality) {
       summary_.lost_events += count.counter == string_id(kLostEvents) ? count.count : 0;
@@ -218,6 +223,7 @@ class RankReduction {
       mark_iterations(reader.strings());
     }
     calls_.end_process(launches);
+    operators_.end_process();
     for (auto& [index, device] : activity_.devices) {
       device.end_process(launches, summary_);
     }
@@ -246,6 +252,7 @@ class RankReduction {
       kernel_spans_.push_back(communicates ? calls_.add(kernel, batch.strings) : kNoIndex);
       if (!communicates) {
         unmatched_.add_compute(kernel, batch.strings);
+        operators_.add(kernel, batch.strings);
       }
       activity_.devices[kernel.device].add(communicates ? WorkKind::kComm : WorkKind::kCompute,
                                            {kernel.start, kernel.end}, kernel.correlation);
@@ -265,6 +272,8 @@ class RankReduction {
       DeviceLog& device = activity_.devices[copy.device];
       if (communicates) {
         extend(device.comm, {spans[index].start, copy.end});
+      } else {
+        operators_.add(copy, batch.strings);
       }
       device.add(communicates ? WorkKind::kComm : WorkKind::kMemory, {copy.start, copy.end},
                  copy.correlation);
@@ -338,7 +347,8 @@ class RankReduction {
   std::optional<MarkerChoice> marker_;
   LastSeenLog last_seen_;
   UnmatchedCommunicationLog unmatched_{summary_};
-  std::map<DeviceIndex, Device> devices_;
+  OperatorLog operators_;
+  std::map<DeviceIndex, std::pair<Device, std::string>> devices_;  ///< With their names.
   HostSpan host_span_;
   std::vector<SpanIndex> kernel_spans_;
   std::vector<SpanIndex> operation_spans_;

@@ -29,16 +29,23 @@ std::vector<KernelChange> by_size_of_change(const std::map<std::string, KernelCh
 std::vector<KernelChange> gpu_changes(const CodeCosts& before, const CodeCosts& after, GpuKey key) {
   std::map<std::string, KernelChange> changes;
   const auto add = [&](const CodeCosts& costs, RunSide side) {
-    bool has_any = false;
+    std::map<std::string, OriginSum> sums;
     for (const auto& [labels, sum] : costs.gpu) {
-      const std::string& name = labels[key];
+      sums[labels[key]].merge(sum);
+    }
+    for (const auto& [name, sum] : sums) {
       KernelChange& change =
           changes.try_emplace(name, KernelChange{name, {0, 0}, {0, 0}}).first->second;
-      change.time_ns.*side = (change.time_ns.*side).value_or(0) + sum.ns / costs.steps;
-      change.count.*side = (change.count.*side).value_or(0) + sum.calls / costs.steps;
-      has_any = has_any || !name.empty();
+      change.time_ns.*side = static_cast<double>(sum.ns) / costs.steps;
+      change.count.*side = static_cast<double>(sum.calls) / costs.steps;
+      if (const std::optional<double> flops = sum.roofline.known_flops()) {
+        change.flops.*side = *flops / costs.steps;
+      }
+      change.teraflops_per_s.*side = sum.roofline.teraflops_per_s();
+      change.terabytes_per_s.*side = sum.roofline.terabytes_per_s();
+      change.of_limit_pct.*side = sum.roofline.of_limit_pct();
     }
-    return has_any;
+    return sums.size() > sums.count("");
   };
   return add(before, &Change::before) && add(after, &Change::after) ? by_size_of_change(changes)
                                                                     : std::vector<KernelChange>();

@@ -141,6 +141,10 @@ Comparison compare_runs(const Run& before, const Run& after, const Options& opti
   comparison.before.problems = problems_of_baseline(before, first.result);
   comparison.after.problems = problems_against(after, second.result, before, first.result);
   comparison.step_ns = {comparison.before.figures.span_ns, comparison.after.figures.span_ns};
+  const auto mfu_of = [](const Result& result) {
+    return result.steady ? result.steady->mfu_pct : std::nullopt;
+  };
+  comparison.mfu_pct = {mfu_of(first.result), mfu_of(second.result)};
   if (per_iteration) {
     const StepChange& steps =
         comparison.steps.emplace(compare_steps(first_steps, second_steps, metric));

@@ -29,6 +29,11 @@ struct KernelChange {
   Change time_ns;
   Change count;
   std::string operator_name;  ///< Of a kernel: the one that it runs for longest.
+  // Of an operator or a module, as in `RooflineSum`.
+  Change flops{};
+  Change teraflops_per_s{};
+  Change terabytes_per_s{};
+  Change of_limit_pct{};
 };
 
 /// Of the operations with one function and size, on whichever communicator.
@@ -55,7 +60,8 @@ struct Comparison {
   std::optional<StepChange> steps;  ///< Null if the runs are compared whole.
   ComparedRun before;
   ComparedRun after;
-  Change step_ns;                             ///< That of `steps`, or the longest span.
+  Change step_ns;  ///< That of `steps`, or the longest span.
+  Change mfu_pct;
   std::vector<KernelChange> kernels;          ///< The largest change in time first.
   std::vector<CollectiveChange> collectives;  ///< Likewise.
   // Likewise, and empty unless both runs have them. The name "" holds work with no known origin.

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "analysis/host/code_profile.h"
+#include "analysis/stats/roofline_sum.h"
 #include "analysis/stats/selection.h"
 #include "analysis/stats/stats_table.h"
 #include "trace/origin.h"
@@ -16,6 +17,7 @@ struct OriginSum {
   std::int64_t backward_ns = 0;
   std::int64_t calls = 0;  ///< Of operators.
   std::int64_t launches = 0;
+  RooflineSum roofline{};
 
   void merge(const OriginSum& other);
 };

@@ -61,8 +61,12 @@ class MatchedTime {
 
   RowIteration measure(RowIndex row, AlignedInterval interval, const BusyInterval& share) {
     const Nanos wait_ns = length_within(exposed_wait_, share.interval);
-    return {row, interval, figures(share.busy, {&share.interval, 1}), wait_ns,
-            length_within(exposed_matched_, share.interval) - wait_ns};
+    return {row,
+            interval,
+            figures(share.busy, {&share.interval, 1}),
+            wait_ns,
+            length_within(exposed_matched_, share.interval) - wait_ns,
+            share.products};
   }
 
   /// `parts` are the stretches that `busy` was measured over.

@@ -28,9 +28,37 @@ Nanos pipeline_bubble(const Iteration& iteration) {
   return least.value_or(0);
 }
 
+void SteadySums::ProductSums::add(const RowIteration& row) {
+  if (const ProductWork& work = row.products; work.flops > 0) {
+    add(ProductSums{1, work.flops, work.at_peak_ns,
+                    work.at_peak_ns > 0 ? static_cast<double>(row.figures.span_ns.value_or(0)) : 0,
+                    static_cast<double>(row.figures.compute_ns.value_or(0)), work.unmodelled_ns});
+  }
+}
+
+void SteadySums::ProductSums::add(const ProductSums& other) {
+  rows += other.rows;
+  flops += other.flops;
+  at_peak_ns += other.at_peak_ns;
+  rated_span_ns += other.rated_span_ns;
+  compute_ns += other.compute_ns;
+  unmodelled_ns += other.unmodelled_ns;
+}
+
+void SteadySums::ProductSums::describe(Steady& steady) const {
+  if (compute_ns > 0) {
+    steady.flops = flops / rows;
+    steady.unmodelled_pct = 100 * unmodelled_ns / compute_ns;
+  }
+  if (rated_span_ns > 0) {
+    steady.mfu_pct = 100 * at_peak_ns / rated_span_ns;
+  }
+}
+
 void SteadySums::Sums::add(const RowIteration& row, Nanos bubble) {
   if (has_figures(row)) {
     figures.add(row.figures);
+    products.add(row);
     rows += 1;
     exposed_transfer_ns += static_cast<double>(row.exposed_transfer_ns);
     exposed_wait_ns += static_cast<double>(row.exposed_wait_ns);
@@ -40,6 +68,7 @@ void SteadySums::Sums::add(const RowIteration& row, Nanos bubble) {
 
 void SteadySums::Sums::add(const Sums& other) {
   figures.add(other.figures);
+  products.add(other.products);
   rows += other.rows;
   exposed_transfer_ns += other.exposed_transfer_ns;
   exposed_wait_ns += other.exposed_wait_ns;
@@ -137,6 +166,7 @@ void SteadySums::finish(const IterationClasses& classes, Result& result) const {
                    p95_ns,
                    budget_of(sums, mean_ns),
                    sums.figures.mean()};
+  sums.products.describe(*result.steady);
   result.path = std::move(sums.path);
 }
 

@@ -23,6 +23,20 @@ class SteadySums {
   void finish(const IterationClasses& classes, Result& result) const;
 
  private:
+  /// Over the rows and iterations in which some product had a model. Others, such as the steps
+  /// whose shapes were not recorded, would only pull the MFU down.
+  struct ProductSums {
+    double rows = 0;
+    double flops = 0;
+    double at_peak_ns = 0;
+    double rated_span_ns = 0;  ///< Of the rows whose peaks are known.
+    double compute_ns = 0;
+    double unmodelled_ns = 0;
+
+    void add(const RowIteration& row);
+    void add(const ProductSums& other);
+    void describe(Steady& steady) const;
+  };
   /// Over the rows that have figures, and over iterations.
   struct Sums {
     FigureSum figures;
@@ -31,6 +45,7 @@ class SteadySums {
     double exposed_wait_ns = 0;
     double bubble_ns = 0;
     PathTotals path;
+    ProductSums products;
 
     void add(const RowIteration& row, Nanos bubble);
     void add(const Sums& other);

@@ -12,9 +12,10 @@ namespace dprof::analysis::verdict {
 namespace {
 
 /// These are about one rank's own launches, copies and kernels, or about all ranks' step times.
-constexpr std::array<std::string_view, 10> kKindsOfAnyGroups{
-    "launch_bound",  "needless_sync", "pageable_copies", "small_copies", "allocation_in_loop",
-    "low_occupancy", "slow_steps",    "slow_link",       "hang",         "stall"};
+constexpr std::array<std::string_view, 11> kKindsOfAnyGroups{
+    "launch_bound",      "needless_sync", "pageable_copies", "small_copies", "allocation_in_loop",
+    "low_occupancy",     "slow_steps",    "slow_link",       "hang",         "stall",
+    "inefficient_kernel"};
 
 /// Own time is a length on one rank, so a straggler needs only the right peers. Ranks that all make
 /// the same calls are each other's peers. Otherwise a rank can be held only to its own other steps.

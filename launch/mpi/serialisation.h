@@ -48,9 +48,18 @@ void serialize(Archive& archive, ReadRequest& value) {
 }
 
 template <class Archive>
+void serialize(Archive& archive, OperatorUse& value) {
+  auto& [key, origin, kernel, kernel_name, calls, typical_ns, is_overlapped, uses_tf32,
+         fusable_share, chain] = value;
+  archive(key, origin, kernel, kernel_name, calls, typical_ns, is_overlapped, uses_tf32,
+          fusable_share, chain);
+}
+
+template <class Archive>
 void serialize(Archive& archive, RowSummary& value) {
-  auto& [device, hardware, from_mpi, totals, iterations, exposed_comm] = value;
-  archive(device, hardware, from_mpi, totals, iterations, exposed_comm);
+  auto& [device, hardware, from_mpi, totals, iterations, exposed_comm, hardware_name, operators] =
+      value;
+  archive(device, hardware, from_mpi, totals, iterations, exposed_comm, hardware_name, operators);
 }
 
 template <class Archive>

@@ -69,6 +69,15 @@ std::vector<std::string> time_cells(std::string label, const Change& change, con
           pct ? fmt::format("{:+.1f}%", *pct) : "-"};
 }
 
+std::vector<std::string> share_cells(std::string label, const Change& change) {
+  const auto [before, after] = change;
+  const auto percent = [](std::optional<double> pct) {
+    return pct ? fmt::format("{:.1f}%", *pct) : "-";
+  };
+  return {std::move(label), percent(before), percent(after),
+          before && after ? fmt::format("{:+.1f} pt", *after - *before) : "-"};
+}
+
 TextTable time_columns(const std::string& label, const std::vector<std::string>& more = {}) {
   std::vector<TextColumn> columns{{label, Align::kLeft}, {"A"}, {"B"}, {"change"}, {""}};
   for (const std::string& title : more) {
@@ -162,12 +171,10 @@ TextTable figure_changes(const Comparison& comparison, const Style& style) {
   for (const auto& [label, member] : kShown) {
     table.add_row(time_cells(label, change_in(comparison, member), style));
   }
-  const auto [before, after] = change_in(comparison, &Figures::overlap_pct);
-  const auto percent = [](std::optional<double> pct) {
-    return pct ? fmt::format("{:.1f}%", *pct) : "-";
-  };
-  table.add_row({"overlap", percent(before), percent(after),
-                 before && after ? fmt::format("{:+.1f} pt", *after - *before) : "-"});
+  table.add_row(share_cells("overlap", change_in(comparison, &Figures::overlap_pct)));
+  if (comparison.mfu_pct.before || comparison.mfu_pct.after) {
+    table.add_row(share_cells("MFU", comparison.mfu_pct));
+  }
   return table;
 }
 
@@ -189,14 +196,22 @@ TextTable kernel_changes(const Comparison& comparison, const Style& style) {
 
 TextTable code_changes(const std::string& title, const std::vector<KernelChange>& changes,
                        const Style& style) {
-  TextTable table = time_columns(title);
+  const bool has_rates = std::ranges::any_of(
+      changes, [](const KernelChange& each) { return each.flops.before || each.flops.after; });
+  TextTable table =
+      has_rates ? time_columns(title, {"TFLOP/s", "% of limit"}) : time_columns(title);
   for (std::size_t i = 0; i < std::min(changes.size(), kCodeChangesShown); ++i) {
     const KernelChange& each = changes[i];
     if (each.time_ns.before != each.time_ns.after) {
-      table.add_row(time_cells(each.name.empty()
-                                   ? "(none recorded)"
-                                   : ellipsised(printable(each.name), 2 * kWidestKernelName),
-                               each.time_ns, style));
+      auto cells =
+          time_cells(each.name.empty() ? "(none recorded)"
+                                       : ellipsised(printable(each.name), 2 * kWidestKernelName),
+                     each.time_ns, style);
+      if (has_rates) {
+        cells.insert(cells.end(),
+                     {numbers_text(each.teraflops_per_s), numbers_text(each.of_limit_pct)});
+      }
+      table.add_row(std::move(cells));
     }
   }
   return table;
@@ -251,6 +266,17 @@ DiffJson code_json(const std::vector<KernelChange>& changes) {
   DiffJson json = DiffJson::array();
   for (const KernelChange& each : changes) {
     json.push_back({{"name", name_json(each.name)}, {"time_ns", change_json(each.time_ns)}});
+  }
+  return json;
+}
+
+DiffJson gpu_code_json(const std::vector<KernelChange>& changes) {
+  DiffJson json = code_json(changes);
+  for (std::size_t i = 0; i < changes.size(); ++i) {
+    json[i]["flops"] = change_json(changes[i].flops);
+    json[i]["tflops_per_s"] = change_json(changes[i].teraflops_per_s);
+    json[i]["tb_per_s"] = change_json(changes[i].terabytes_per_s);
+    json[i]["of_limit_pct"] = change_json(changes[i].of_limit_pct);
   }
   return json;
 }
@@ -317,6 +343,7 @@ void write_diff_json(const Comparison& comparison, std::ostream& out) {
                 {"per", comparison.steps ? "iteration" : "run"},
                 {"metric", comparison.steps ? DiffJson(name_of(comparison.metric)) : DiffJson()},
                 {"step_ns", change_json(comparison.step_ns)},
+                {"mfu_pct", change_json(comparison.mfu_pct)},
                 {"noise_pct", number_json(comparison.noise_pct())},
                 {"classes", classes_json(comparison)},
                 {"slow_steps", slow_steps_json(comparison)},
@@ -324,8 +351,8 @@ void write_diff_json(const Comparison& comparison, std::ostream& out) {
                 {"figures", DiffJson::object()},
                 {"kernels", DiffJson::array()},
                 {"collectives", DiffJson::array()},
-                {"modules", code_json(comparison.modules)},
-                {"operators", code_json(comparison.operators)},
+                {"modules", gpu_code_json(comparison.modules)},
+                {"operators", gpu_code_json(comparison.operators)},
                 {"lines", code_json(comparison.lines)}};
   for (const NamedFigure& figure : kNamedFigures) {
     json["figures"][figure.name] = change_json(change_in(comparison, figure.member));

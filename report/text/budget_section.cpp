@@ -25,6 +25,12 @@ std::string budget_section(const Page& page) {
                           duration_cell(ns), pct);
     }
   }
+  if (steady->mfu_pct) {
+    text += fmt::format(". MFU is {:.{}f}%", *steady->mfu_pct, *steady->mfu_pct < 10 ? 1 : 0);
+    if (const double unmodelled_pct = steady->unmodelled_pct.value_or(0); unmodelled_pct > 0.5) {
+      text += fmt::format(", with no model for {:.0f}% of the compute", unmodelled_pct);
+    }
+  }
   return wrap(text, page.style.columns,
               page.style.paint(Colour::kBold, "Where a step goes") + "  ");
 }
