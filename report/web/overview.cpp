@@ -13,6 +13,7 @@
 #include "report/web/flame.h"
 #include "report/web/kernel_names.h"
 #include "report/web/parallel_views.h"
+#include "report/web/roofline_view.h"
 #include "trace/metrics.h"
 #include "trace/names.h"
 #include "trace/optional_json.h"
@@ -376,6 +377,7 @@ std::string overview_json(const Run& run, analysis::Analysis& analysis, const Ti
   overview["filter"] = filter_json(run, options, numbers);
   overview["history"] = result.history ? history_json(*result.history) : Json();
   overview["budget"] = budget_json(result);
+  overview["roofline"] = roofline_json(result.roofline);
   overview["schedule"] = schedule_json(result, timeline.overlay(), activity);
   std::size_t matrices_left_out = 0;
   overview["all_to_all"] = all_to_all_json(result.parallelism, matrices_left_out);

@@ -76,7 +76,7 @@
  * @property {string | null} iteration_source
  * @property {Figure} median_iteration_ns
  * @property {{iterations: number, step_ns: number, mean_step_ns: number, p95_step_ns: number,
- *   mean: Figures} | null} steady
+ *   mfu_pct: Figure, unmodelled_pct: Figure, mean: Figures} | null} steady
  * @property {Figures} typical
  * @property {"findings" | "healthy" | "inconclusive"} verdict
  * @property {{kind: string, ranks: number[], message: string}[]} blind_spots
@@ -124,6 +124,7 @@
  * @property {{key: string, name: string, ns: Figure}[]} budget Of the mean steady step, largest first.
  * @property {{class: IterationClass, iterations: number, total_ns: number}[]} classes
  * @property {Schedule | null} schedule
+ * @property {import("./overview/roofline.js").Roofline | null} roofline
  * @property {Matrix[]} all_to_all
  * @property {(Comparison & {title: string, finding: number | null})[]} comparisons
  * @property {{bit: number, name: string}[]} throttle_reasons

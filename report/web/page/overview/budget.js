@@ -43,7 +43,7 @@ export function budgetCard({ overview: { report, budget } }) {
   if (report.steady === null) {
     return null;
   }
-  const { step_ns, mean_step_ns, p95_step_ns, iterations, mean } = report.steady;
+  const { step_ns, mean_step_ns, p95_step_ns, iterations, mfu_pct, unmodelled_pct, mean } = report.steady;
   const parts = budget
     .map((one) => ({ ...one, pct: (100 * (one.ns ?? 0)) / mean_step_ns, colour: COLOURS.get(one.key) ?? "unknown" }))
     .filter(({ pct }) => pct >= LEAST_PART_PCT);
@@ -57,6 +57,8 @@ export function budgetCard({ overview: { report, budget } }) {
     element("div", "figures",
       figure(null, "Step", duration(mean_step_ns), `mean of ${counted(iterations, "steady step")}`),
       ...parts.map(({ name, ns, pct, colour }) =>
-        figure(element("i", `swatch ${colour}`), capitalised(name), duration(ns), `${percent(pct)} of the step`))),
+        figure(element("i", `swatch ${colour}`), capitalised(name), duration(ns), `${percent(pct)} of the step`)),
+      mfu_pct !== null &&
+        figure(null, "MFU", percent(mfu_pct), `no model for ${percent(unmodelled_pct)} of the compute`)),
     note(`${report.ranks.length > 1 ? "Parts are means over the ranks. " : ""}${communicationNote(report, mean)}`));
 }

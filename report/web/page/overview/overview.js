@@ -10,6 +10,7 @@ import { classesCard } from "./classes.js";
 import { findingsCard } from "./findings.js";
 import { heatCard } from "./heat_map.js";
 import { layoutCard } from "./layout.js";
+import { rooflineCard } from "./roofline.js";
 import { scheduleCard } from "./schedule.js";
 import {
   clocksCard, collectivesCard, copiesCard, caveatsAbout, hardwareCards, kernelsCard, qualityCard, ranksCard,
@@ -81,6 +82,7 @@ export class OverviewPage {
       pair(breakdownCard(context), waitsCard(context)),
       collectivesCard(context),
       pair(bandwidthCard(context), allToAllCard(context)),
+      rooflineCard(context),
       ...(overview.kernels.length > 0 ? gpuCards : [pair(...gpuCards)]),
       ranksCard(context),
       ...hardwareCards(context),
