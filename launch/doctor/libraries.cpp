@@ -70,7 +70,7 @@ Check check_cupti(bool has_driver) {
   }
   const std::string path = cupti_path();
   if (!has_driver) {
-    return {"cupti", true, fmt::format("{} (not tried, for want of a driver)", path)};
+    return {"cupti", true, fmt::format("{} (not tried, since there is no driver)", path)};
   }
   CUpti_SubscriberHandle subscriber = nullptr;
   const CUptiResult result = cupti::library.subscribe(
@@ -100,10 +100,9 @@ Check check_nccl() {
   const SharedLibrary nccl{"libnccl.so.2"};
   int version = 0;
   if (!nccl || nccl.call(VendorFunction<int*>{"ncclGetVersion"}, &version) != 0) {
-    return {
-        "nccl", false, "libnccl.so.2 is not on the library path",
-        "nothing, if the job brings NCCL 2.24 or later, as PyTorch does; to check that copy, put "
-        "its folder in LD_LIBRARY_PATH"};
+    return {"nccl", false, "libnccl.so.2 is not on the library path",
+            "none is needed if the job brings NCCL 2.24 or later, as PyTorch does; to check that "
+            "copy, put its folder in LD_LIBRARY_PATH"};
   }
   // The first release that offers each version of the profiler plugin's interface, from 2 on.
   constexpr std::array kFirstReleases{22400, 22600, 22700, 22800, 22900};
@@ -128,8 +127,8 @@ Check check_mpi() {
   int length = 0;
   if (!mpi ||
       mpi.call(VendorFunction<char*, int*>{"MPI_Get_library_version"}, text.data(), &length) != 0) {
-    return {"mpi", false, "neither Open MPI nor a relative of MPICH is on the library path",
-            "nothing, if the job uses no MPI or brings its own; else load its module"};
+    return {"mpi", false, "neither Open MPI nor an MPICH-compatible library is on the library path",
+            "none is needed if the job uses no MPI or brings its own; otherwise load its module"};
   }
   const std::string_view version = text.data();
   std::string name;
