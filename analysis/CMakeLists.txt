@@ -1,6 +1,6 @@
 dprof_library(analysis
   FOLDERS . model roofline iterations reduce match waits tables graph replay windows blame fabric host
-    progress findings verdict history stats
+    memory progress findings verdict history stats
   USES dprof_trace dprof_clocksync PRIVATE nlohmann_json::nlohmann_json)
 # GCC joins the two times of an interval into one load, which then waits for both of their stores.
 # That costs a tenth of a large report's time.

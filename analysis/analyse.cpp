@@ -12,11 +12,13 @@
 
 #include "analysis/blame/blame_log.h"
 #include "analysis/fabric/fabric.h"
+#include "analysis/findings/memory_findings.h"
 #include "analysis/findings/rule.h"
 #include "analysis/history/changes.h"
 #include "analysis/history/part_log.h"
 #include "analysis/history/past.h"
 #include "analysis/match/microbatches.h"
+#include "analysis/memory/memory_log.h"
 #include "analysis/progress/dumped_progress.h"
 #include "analysis/progress/watch.h"
 #include "analysis/replay/user_findings.h"
@@ -186,8 +188,9 @@ class Diagnosis {
 
 void sort_findings(std::vector<Finding>& findings) {
   std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
-    return std::tuple(finding.kind != "hang" && finding.kind != "stall", -finding.leading_pct(),
-                      finding.kind != "mismatch");
+    return std::tuple(
+        finding.kind != "out_of_memory", finding.kind != "hang" && finding.kind != "stall",
+        finding.kind != "memory_growth", -finding.leading_pct(), finding.kind != "mismatch");
   });
 }
 
@@ -253,9 +256,11 @@ std::optional<Analysis> try_analysis(const Sources& sources, const Options& opti
     diagnosis.emplace(run, options, *windows);
   }
   ChangeLog changes;
+  MemoryLog memory;
   const auto add_iteration = [&](const Iteration& whole, Nanos bubble_ns) {
     lengths.add(whole);
     changes.add(whole);
+    memory.add(whole);
     selection.visit({&whole, 1}, [&](const Iteration& each) { iterations.add(each, bubble_ns); });
   };
   const auto visit_collectives = [&](const Job& job) {
@@ -285,6 +290,7 @@ std::optional<Analysis> try_analysis(const Sources& sources, const Options& opti
     operators.add(job);
     progress.add(job);
     coverage.add(job);
+    memory.add(job);
     visit_collectives(job);
     if (log != nullptr) {
       log->add(*window);
@@ -319,7 +325,9 @@ std::optional<Analysis> try_analysis(const Sources& sources, const Options& opti
   }
   past.finish(*windows, iteration_count, result);
   changes.finish(classes, options.diagnose, result);
+  result.memory = memory.finish(result.rows);
   if (diagnosis) {
+    std::ranges::move(findings::memory_findings(result), std::back_inserter(result.findings));
     // Only now, since blind spots withhold some of dprof's own findings but none of the user's.
     std::ranges::copy(diagnosis->user_findings(), std::back_inserter(result.findings));
   }

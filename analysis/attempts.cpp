@@ -164,6 +164,11 @@ AttemptSummary summarise(const Attempt& attempt, const Attempt* next, bool has_i
       summary.lost_ns = time_lost(*failed, failure.rank, attempt, *next);
     }
   }
+  for (const MemoryError& error : result.memory.errors) {
+    if (error.rank == failure.rank && error.outcome != ErrorOutcome::kCaught) {
+      failure.out_of_memory = error;
+    }
+  }
   summary.failure = std::move(failure);
   return summary;
 }

@@ -18,6 +18,7 @@ struct Failure {
   /// The one after the last that it finished. Null if it was not captured throughout, or if the job
   /// has no iterations.
   std::optional<int> iteration;
+  std::optional<MemoryError> out_of_memory{};  ///< The error that it did not get past.
 };
 
 enum class AttemptOutcome : std::uint8_t {

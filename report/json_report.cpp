@@ -6,6 +6,7 @@
 #include "report/json_attempts.h"
 #include "report/json_history.h"
 #include "report/json_layout.h"
+#include "report/json_memory.h"
 #include "report/json_verdict.h"
 #include "trace/names.h"
 #include "trace/optional_json.h"
@@ -68,9 +69,11 @@ Json iteration_json(const Iteration& iteration, const Result& result) {
                {"mean", with_figures(Json::object(), iteration.mean)}};
   json["ranks"] = array_of(iteration.rows, [&](const RowIteration& part) {
     const Row& row = result.rows[part.row];
-    return with_figures(
-        {{"rank", row.rank}, {"device", row.device}, {"start_ns", part.interval.start - origin}},
-        part.figures);
+    return with_figures({{"rank", row.rank},
+                         {"device", row.device},
+                         {"start_ns", part.interval.start - origin},
+                         {"memory", memory_use_json(part.memory)}},
+                        part.figures);
   });
   json["critical_path"] = array_of(iteration.critical_path, [&](const PathSegment& segment) {
     return Json{{"rank", segment.rank},
@@ -298,6 +301,7 @@ void write_json(const Result& result, std::ostream& out,
                [&](const WaitEdge& edge) { return wait_json(edge, result); });
   report.array("links", result.fabric.links, link_json);
   report.array("gpus", result.fabric.gpus, gpu_json);
+  report.value("memory", memory_json(result.memory, result.extent.start));
   report.array("traffic", result.fabric.traffic, traffic_json);
   report.array("transfer_sizes", result.fabric.transfer_sizes,
                [](const TransferSizeBucket& bucket) {

@@ -12,7 +12,8 @@ ROOT = Path(__file__).resolve().parents[1]
 # The folders of analysis/, in order of use. Each may include only itself and earlier ones.
 ANALYSIS = [f"analysis/{folder}/" for folder in (
     "model", "roofline", "iterations", "reduce", "match", "waits", "tables", "graph", "replay",
-    "windows", "blame", "fabric", "host", "progress", "findings", "verdict", "history", "stats")]
+    "windows", "blame", "fabric", "host", "memory", "progress", "findings", "verdict",
+    "history", "stats")]
 
 # The first entry that a file's path starts with decides.
 MAY_INCLUDE = {

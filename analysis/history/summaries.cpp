@@ -34,10 +34,13 @@ IterationSummary summary_of(const RankSummary& rank, std::uint32_t row, std::siz
                            .host_lead_ns = share.end - host.interval.end,
                            .calling_ns = rank.cadence.kind == Cadence::Kind::kNone
                                              ? kUnknown
-                                             : host.interval.end - host.first_call};
-  if (figures.transfer_ns && figures.wait_ns && !is_shard) {
-    summary.transfer_ns = *figures.transfer_ns;
-    summary.wait_ns = *figures.wait_ns;
+                                             : host.interval.end - host.first_call,
+                           .allocated_bytes = measured.memory.allocated_bytes,
+                           .peak_bytes = measured.memory.peak_bytes,
+                           .reserved_bytes = measured.memory.reserved_bytes};
+  if (figures.unmatched_comm_ns && !is_shard) {
+    summary.transfer_ns = figures.transfer_ns.value_or(0);
+    summary.wait_ns = figures.wait_ns.value_or(0);
     summary.hidden_transfer_ns = summary.transfer_ns - measured.exposed_transfer_ns;
     summary.hidden_wait_ns = summary.wait_ns - measured.exposed_wait_ns;
   }
@@ -244,7 +247,8 @@ void RowPlaces::fill(const SummarisedIteration& summary, Iteration& iteration) c
          .interval = {clock.to_aligned(row.start), clock.to_aligned(row.end)},
          .figures = figures_of(row),
          .exposed_wait_ns = is_split ? row.wait_ns - row.hidden_wait_ns : 0,
-         .exposed_transfer_ns = is_split ? row.transfer_ns - row.hidden_transfer_ns : 0});
+         .exposed_transfer_ns = is_split ? row.transfer_ns - row.hidden_transfer_ns : 0,
+         .memory = {row.allocated_bytes, row.peak_bytes, row.reserved_bytes}});
   }
   average_rows(iteration);
 }

@@ -193,6 +193,9 @@ struct RankSummary {
   /// When it communicates outside any call: by a kernel's identifier, or under kGlooPrefix.
   std::map<std::string, LocalStretches> unmatched_communication;
 
+  std::vector<MemoryReading> memory_readings;         ///< Ascending by time.
+  std::map<std::uint64_t, std::string> memory_texts;  ///< Theirs, by id.
+
   LastSeen last_seen;
   std::map<std::string, std::int64_t> quality;
 

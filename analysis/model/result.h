@@ -12,6 +12,7 @@
 
 #include "analysis/model/fabric_summary.h"
 #include "analysis/model/finding.h"
+#include "analysis/model/gpu_memory.h"
 #include "analysis/model/iteration_graph.h"
 #include "analysis/model/parallelism.h"
 #include "analysis/model/roofline.h"
@@ -59,6 +60,7 @@ struct RowIteration {
   Figures figures;
   Nanos exposed_wait_ns = 0;      ///< Of its waiting, what no compute overlaps.
   Nanos exposed_transfer_ns = 0;  ///< The same for its transfers.
+  MemoryUse memory{};
   ProductWork products{};
 };
 
@@ -266,7 +268,8 @@ struct Result {
   std::optional<Roofline> roofline;
   std::vector<WaitEdge> waits;
   FabricSummary fabric;
-  std::vector<Finding> findings;  ///< Hangs first, then by gain.
+  GpuMemory memory;
+  std::vector<Finding> findings;  ///< What stops the job first, then by gain.
   Judged judged;
   std::vector<PaceChange> changes;    ///< In order.
   std::optional<HistoryUse> history;  ///< Null if all of the run was read from its events.

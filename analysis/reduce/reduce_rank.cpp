@@ -20,10 +20,10 @@
 namespace dprof::analysis {
 namespace {
 
-constexpr TableSet kReducedTables{Table::kKernels,    Table::kMemoryOps, Table::kCudaCalls,
-                                  Table::kSyncs,      Table::kRanges,    Table::kOpenRanges,
-                                  Table::kOperations, Table::kMpiCalls,  Table::kCompletions,
-                                  Table::kHeartbeats};
+constexpr TableSet kReducedTables{Table::kKernels,    Table::kMemoryOps,     Table::kCudaCalls,
+                                  Table::kSyncs,      Table::kRanges,        Table::kOpenRanges,
+                                  Table::kOperations, Table::kMpiCalls,      Table::kCompletions,
+                                  Table::kHeartbeats, Table::kMemoryReadings};
 
 /// A process with under one part in this many of the main one's events only set things up.
 constexpr std::size_t kSideProcessShare = 4;
@@ -213,6 +213,7 @@ class RankReduction {
       const std::vector<GlooWait> gloo_waits = gloo.add(*batch);
       if (is_main) {
         add_host_activity(*batch, gloo_waits);
+        add_memory_readings(*batch);
       }
       if (observer_ != nullptr) {
         observer_->add(
@@ -317,6 +318,17 @@ class RankReduction {
     last_seen_.add(batch);
     if (!activity_.uses_gloo) {
       unmatched_.add_ranges(batch);
+    }
+  }
+
+  void add_memory_readings(const Batch& batch) {
+    for (const MemoryReading& reading : batch.memory_readings) {
+      summary_.memory_readings.push_back(reading);
+      for (const StringId text : {reading.phase, reading.origin, reading.stack, reading.holders}) {
+        if (text != StringId{}) {
+          summary_.memory_texts.try_emplace(text.value, batch.strings[text]);
+        }
+      }
     }
   }
 

@@ -22,6 +22,7 @@ std::span<const StatsReport> stats_reports() {
       {"cuda_gpu_mem_time_sum", "Copies and memsets by time", cuda_gpu_mem_time_sum},
       {"cuda_gpu_mem_size_sum", "Copies and memsets by size", cuda_gpu_mem_size_sum},
       {"cuda_gpu_mem_bandwidth_sum", "Bandwidth of copies", cuda_gpu_mem_bandwidth_sum},
+      {"gpu_memory_sum", "Allocated GPU memory by rank and phase", gpu_memory_sum},
       {"nccl_sum", "Communication kernels by function", nccl_sum},
       {"mpi_event_sum", "MPI calls", mpi_event_sum},
       {"nccl_traffic_sum", "NCCL's network traffic between ranks", nccl_traffic_sum, kOfHosts},

@@ -59,6 +59,7 @@ StatsTable cuda_gpu_mem_bandwidth_sum(const Selection& selection);
 // Each in the file of its name.
 StatsTable cuda_kern_exec_sum(const Selection& selection);
 StatsTable nvtx_gpu_proj_sum(const Selection& selection);
+StatsTable gpu_memory_sum(const Selection& selection);
 StatsTable nccl_sum(const Selection& selection);
 StatsTable kernel_counter_sum(const Selection& selection);
 

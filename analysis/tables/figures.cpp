@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
 
 #include "analysis/model/stretches.h"
@@ -21,6 +22,15 @@ std::optional<double> overlap_pct(Nanos overlap_ns, Nanos comm_ns) {
   return 100.0 * static_cast<double>(overlap_ns) / static_cast<double>(comm_ns);
 }
 
+/// Only a matched operation is split into waiting and transfer. If it communicated in none, both
+/// are unknown rather than 0.
+void forget_unmeasured_split(Figures& figures) {
+  if (figures.unmatched_comm_ns > 0 && figures.transfer_ns == 0 && figures.wait_ns == 0) {
+    figures.transfer_ns.reset();
+    figures.wait_ns.reset();
+  }
+}
+
 Figures figures_of(const Busy& busy, Nanos transfer_ns, Nanos wait_ns) {
   Figures figures{.span_ns = if_known(busy.span_ns), .mpi_ns = if_known(busy.mpi_ns)};
   if (!busy.measured()) {
@@ -38,6 +48,7 @@ Figures figures_of(const Busy& busy, Nanos transfer_ns, Nanos wait_ns) {
     figures.transfer_ns = transfer_ns;
     figures.wait_ns = wait_ns;
     figures.unmatched_comm_ns = busy.comm_ns - transfer_ns - wait_ns;
+    forget_unmeasured_split(figures);
   }
   return figures;
 }
@@ -61,12 +72,12 @@ class MatchedTime {
 
   RowIteration measure(RowIndex row, AlignedInterval interval, const BusyInterval& share) {
     const Nanos wait_ns = length_within(exposed_wait_, share.interval);
-    return {row,
-            interval,
-            figures(share.busy, {&share.interval, 1}),
-            wait_ns,
-            length_within(exposed_matched_, share.interval) - wait_ns,
-            share.products};
+    return {.row = row,
+            .interval = interval,
+            .figures = figures(share.busy, {&share.interval, 1}),
+            .exposed_wait_ns = wait_ns,
+            .exposed_transfer_ns = length_within(exposed_matched_, share.interval) - wait_ns,
+            .products = share.products};
   }
 
   /// `parts` are the stretches that `busy` was measured over.
@@ -144,6 +155,26 @@ RowIteration& place_of(WindowFigures& result, std::int32_t iteration, RowIndex r
       &RowIteration::row);
 }
 
+/// A row without a device, whose GPU work was not traced, stands for whichever the rank uses.
+MemoryUse memory_use_in(const RankSummary& rank, std::optional<DeviceIndex> device,
+                        LocalInterval iteration) {
+  const auto after = [&](LocalTime time) {
+    return std::ranges::upper_bound(rank.memory_readings, time, {}, &MemoryReading::time);
+  };
+  const std::span readings(after(iteration.start), after(std::max(iteration.start, iteration.end)));
+  if (!device && !readings.empty()) {
+    device = std::ranges::max_element(readings, {}, &MemoryReading::peak_bytes)->device;
+  }
+  MemoryUse use;
+  for (const MemoryReading& reading : readings) {
+    if (reading.device == device) {
+      use = {reading.allocated_bytes, std::max(use.peak_bytes, reading.peak_bytes),
+             std::max(use.reserved_bytes, reading.reserved_bytes)};
+    }
+  }
+  return use;
+}
+
 void add_rank(const Job& job, RankIndex index, WindowFigures& result) {
   const RankSummary& rank = job.ranks[index];
   for (std::uint32_t own = 0; own < rank.rows.size(); ++own) {
@@ -163,10 +194,11 @@ void add_rank(const Job& job, RankIndex index, WindowFigures& result) {
       const BusyInterval& share = summary.iterations[k];
       const AlignedInterval interval = job.aligned(index, share.interval);
       const Busy on_host{.span_ns = share.busy.span_ns, .mpi_ns = share.busy.mpi_ns};
-      place_of(result, rank.iterations[k].index, row) =
-          job.is_partial(rank.iterations[k].index)
-              ? RowIteration{row, interval, figures_of(on_host, kUnknown, kUnknown)}
-              : matched.measure(row, interval, share);
+      RowIteration& place = place_of(result, rank.iterations[k].index, row);
+      place = job.is_partial(rank.iterations[k].index)
+                  ? RowIteration{row, interval, figures_of(on_host, kUnknown, kUnknown)}
+                  : matched.measure(row, interval, share);
+      place.memory = memory_use_in(rank, summary.device, rank.iterations[k].interval);
     }
   }
 }
@@ -251,8 +283,11 @@ WindowFigures measure_window(const Job& job, const Numbering& numbering, unsigne
 
 void FigureSum::add(const Figures& figures) {
   for (std::size_t i = 0; i < kLengths.size(); ++i) {
-    if (const std::optional<Nanos>& length = figures.*kLengths[i]) {
-      sums_[i] += *length;
+    // Unmatched time adds nothing to waiting and transfer, so that the three still sum to comm.
+    if (const std::optional<Nanos>& length = figures.*kLengths[i];
+        length || (figures.unmatched_comm_ns &&
+                   (kLengths[i] == &Figures::transfer_ns || kLengths[i] == &Figures::wait_ns))) {
+      sums_[i] += length.value_or(0);
       ++counts_[i];
     }
   }
@@ -271,6 +306,7 @@ Figures FigureSum::divided(bool by_count) const {
     }
   }
   figures.overlap_pct = overlap_pct(figures.overlap_ns.value_or(0), figures.comm_ns.value_or(0));
+  forget_unmeasured_split(figures);
   return figures;
 }
 

@@ -54,7 +54,8 @@ bool Selection::contains(const Job& job, CallRef member) const {
 // A finding about another rank stays: it is the answer to why the chosen ones wait.
 bool Selection::concerns(const Finding& finding) const {
   const bool affects_all = finding.kind == "hang" || finding.kind == "stall" ||
-                           finding.kind == "mismatch" || finding.kind == "straggler";
+                           finding.kind == "mismatch" || finding.kind == "straggler" ||
+                           finding.kind == "out_of_memory";
   const bool on_rank =
       affects_all || finding.ranks.empty() ||
       std::ranges::any_of(finding.ranks, [&](Rank rank) { return ranks_.contains(rank.value); });
@@ -94,6 +95,9 @@ void Selection::narrow(Result& result) const {
     edge.awaited = awaited == kNoIndex ? std::nullopt : std::optional(awaited);
   }
   std::erase_if(result.waits, [](const WaitEdge& edge) { return edge.waiter == kNoIndex; });
+  const auto is_left_out = [&](const auto& each) { return !ranks_.contains(each.rank.value); };
+  std::erase_if(result.memory.devices, is_left_out);
+  std::erase_if(result.memory.errors, is_left_out);
   std::erase_if(result.findings, [&](const Finding& finding) { return !concerns(finding); });
 }
 

@@ -84,12 +84,12 @@ template <class Archive>
 void serialize(Archive& archive, RankSummary& value) {
   auto& [rank, host, clock, complete, lost_events, gpu_not_collected, slice, extent, crossing,
          contradicts_survey, full_capture, any_capture, rows, iteration_source, cadence, iterations,
-         lanes, spans, signatures, splits, calls, unmatched_communication, last_seen, quality] =
-      value;
+         lanes, spans, signatures, splits, calls, unmatched_communication, memory_readings,
+         memory_texts, last_seen, quality] = value;
   archive(rank, host, clock, complete, lost_events, gpu_not_collected, slice, extent, crossing,
           contradicts_survey, full_capture, any_capture, rows, iteration_source, cadence,
-          iterations, lanes, spans, signatures, splits, calls, unmatched_communication, last_seen,
-          quality);
+          iterations, lanes, spans, signatures, splits, calls, unmatched_communication,
+          memory_readings, memory_texts, last_seen, quality);
 }
 
 template <class Archive>

@@ -54,6 +54,7 @@ class Run:
     stack_samples = _Table()
     python_samples = _Table()
     model_inputs = _Table()
+    memory_readings = _Table()
     thread_states = _Table()
 
     def __init__(self, database: sqlite3.Connection) -> None:

@@ -184,6 +184,16 @@ void write_host_events(EventTables& tables) {
                [](const auto& add, const ModelInput& row, const StringTable& strings) {
                  add(strings[row.module], strings[row.shapes], row.evaluating);
                });
+  tables.write("memory_readings",
+               "device INTEGER, phase TEXT, allocated_bytes INTEGER, peak_bytes INTEGER, "
+               "reserved_bytes INTEGER, capacity_bytes INTEGER, requested_bytes INTEGER, "
+               "holders TEXT, stack TEXT",
+               Table::kMemoryReadings, &Batch::memory_readings,
+               [](const auto& add, const MemoryReading& row, const StringTable& strings) {
+                 add(row.device, strings[row.phase], row.allocated_bytes, row.peak_bytes,
+                     row.reserved_bytes, if_known(row.capacity_bytes),
+                     if_known(row.requested_bytes), strings[row.holders], strings[row.stack]);
+               });
   tables.write("thread_states", "thread INTEGER, state TEXT", Table::kThreadStates,
                &Batch::thread_states,
                [](const auto& add, const ThreadState& row, const StringTable&) {

@@ -41,7 +41,8 @@ IterationIndex export_iterations(const analysis::Result& result, sqlite::Databas
   SqlTable figures(database, "rank_iterations",
                    "iteration INTEGER, rank INTEGER, device INTEGER, start_ns INTEGER, "
                    "end_ns INTEGER, " +
-                       SqlTable::figure_columns());
+                       SqlTable::figure_columns() +
+                       ", allocated_bytes INTEGER, peak_bytes INTEGER, reserved_bytes INTEGER");
   SqlTable path(
       database, "critical_path",
       "iteration INTEGER, rank INTEGER, device INTEGER, start_ns INTEGER, end_ns INTEGER, "
@@ -53,7 +54,9 @@ IterationIndex export_iterations(const analysis::Result& result, sqlite::Databas
                       name_of(iteration.iteration_class));
     for (const analysis::RowIteration& each : iteration.rows) {
       const analysis::Row& row = result.rows[each.row];
-      figures.insert(iteration.index, row.rank, row.device, each.interval, each.figures);
+      figures.insert(iteration.index, row.rank, row.device, each.interval, each.figures,
+                     if_known(each.memory.allocated_bytes), if_known(each.memory.peak_bytes),
+                     if_known(each.memory.reserved_bytes));
     }
     for (const analysis::PathSegment& segment : iteration.critical_path) {
       path.insert(iteration.index, segment.rank, segment.device, segment.interval,

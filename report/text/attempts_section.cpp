@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "analysis/findings/memory_findings.h"
 #include "analysis/model/wording.h"
 #include "report/text/sections.h"
 #include "report/text/wrap.h"
@@ -18,6 +19,10 @@ std::string describe_failure(const analysis::Failure& failure) {
   if (failure.iteration) {
     when = *failure.iteration == 0 ? " before it finished an iteration"
                                    : fmt::format(" in iteration {}", *failure.iteration);
+  }
+  if (failure.out_of_memory) {
+    const std::string line = analysis::findings::describe_line(*failure.out_of_memory);
+    when += ", after it ran out of GPU memory" + (line.empty() ? "" : " at " + line);
   }
   return fmt::format("Rank {} on {} {}{}.", failure.rank.value, printable(failure.host), how, when);
 }

@@ -15,7 +15,8 @@ constexpr std::size_t kEvidenceShown = 2;
 std::string finding_title(const Page& page, const analysis::Finding& finding) {
   std::string kind = finding.kind;
   std::replace(kind.begin(), kind.end(), '_', ' ');
-  const bool stops_the_job = finding.kind == "hang" || finding.kind == "mismatch";
+  const bool stops_the_job =
+      finding.kind == "hang" || finding.kind == "mismatch" || finding.kind == "out_of_memory";
   std::string title = page.style.paint(stops_the_job ? Colour::kRed : Colour::kYellow, kind);
   if (finding.step_gain_ns) {
     title +=

@@ -39,6 +39,7 @@ std::string path_section(const Page& page);
 std::string operations_section(const Page& page);
 std::string groups_section(const Page& page);
 std::string serving_section(const Page& page);
+std::string memory_section(const Page& page);
 std::string hardware_section(const Page& page);
 std::string quality_section(const Page& page);
 

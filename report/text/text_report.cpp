@@ -85,8 +85,9 @@ void write_text(const analysis::Result& result, std::ostream& out, const Style& 
   out << headline_section(page);
   for (const auto section :
        {unread_section, inconclusive_section, attempts_section, serving_section, budget_section,
-        findings_section, blind_spots_section, history_section, iterations_section, ranks_section,
-        path_section, operations_section, groups_section, hardware_section, quality_section}) {
+        findings_section, blind_spots_section, history_section, memory_section, iterations_section,
+        ranks_section, path_section, operations_section, groups_section, hardware_section,
+        quality_section}) {
     const std::string text = section(page);
     out << (text.empty() ? "" : "\n") << text;
   }

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <fstream>
+#include <functional>
 #include <numeric>
 
 #include "aggregator/live/size_limit.h"
@@ -46,6 +47,7 @@ class History : public testing::Test {
     int batches = 0;
     simulate(plan, [&](Rank rank, Batch batch) {
       batch.ranges.resize(has_ranges ? batch.ranges.size() : 0);
+      amend_(rank, batch);
       for (const std::string& chunk : encoders.at(rank).encode(batch)) {
         writer.append(read_chunk_header(chunk).value_or(ChunkHeader{}), chunk);
       }
@@ -94,6 +96,7 @@ class History : public testing::Test {
   static JobPlan long_job() { return {.data = 4, .layers = 2, .iterations = 1200}; }
 
   static constexpr std::int64_t kLimitBytes = 1 << 20;
+  std::function<void(Rank, Batch&)> amend_ = [](Rank /*rank*/, Batch& /*batch*/) {};
   test::TemporaryDirectory folder_;
   std::int64_t stored_bytes_ = 0;
   dprof::Run whole_run_;
@@ -101,6 +104,32 @@ class History : public testing::Test {
   Result whole_;
   Result limited_;
 };
+
+TEST_F(History, KeepsALeakAndAnEarlyPeakOfMemory) {
+  constexpr std::int64_t kLeakBytes = 1 << 20;
+  constexpr std::int64_t kEarlyPeakBytes = std::int64_t{8} << 30;
+  std::int64_t held = 0;
+  amend_ = [&](Rank rank, Batch& batch) {
+    for (const Range& range : batch.ranges) {
+      if (rank.value == 2 && batch.strings[range.name] == "load_batch") {
+        held += kLeakBytes;
+        batch.memory_readings.push_back({.time = range.end,
+                                         .allocated_bytes = held,
+                                         .reserved_bytes = kEarlyPeakBytes,
+                                         .peak_bytes = held == kLeakBytes ? kEarlyPeakBytes : held,
+                                         .highest_bytes = kEarlyPeakBytes});
+      }
+    }
+  };
+  record(long_job(), kLimitBytes);
+  expect_same_iterations();
+  ASSERT_EQ(limited_.memory.devices.size(), 1);
+  EXPECT_EQ(limited_.memory.devices[0].peak_bytes, kEarlyPeakBytes);
+  EXPECT_EQ(limited_.iterations[9].rows[2].memory.allocated_bytes, 10 * kLeakBytes);
+  const Finding* leak = finding_of(limited_, "memory_growth");
+  ASSERT_NE(leak, nullptr);
+  EXPECT_EQ(leak->evidence, finding_of(whole_, "memory_growth")->evidence);
+}
 
 TEST_F(History, HasEveryIterationOfHostsWhoseClocksDiffer) {
   JobPlan plan = long_job();

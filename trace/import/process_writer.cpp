@@ -77,6 +77,10 @@ void ProcessWriter::add(const MemoryOp& operation) {
   push(batch_.memory_ops, operation);
 }
 
+void ProcessWriter::add(const MemoryReading& reading) {
+  push(batch_.memory_readings, reading);
+}
+
 void ProcessWriter::add(const CudaCall& call) {
   if (call.kind != CudaCallKind::kOther && call.correlation != 0) {
     call_sites_.push_back({call.start, call.correlation, call.thread, call.kind});

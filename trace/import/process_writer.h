@@ -47,6 +47,7 @@ class ProcessWriter {
   }
   void add(Kernel kernel, const Name& name, std::optional<Operation> described = {});
   void add(const MemoryOp& operation);
+  void add(const MemoryReading& reading);
   void add(const CudaCall& call);
   void add(const Range& range);
   void add(const MpiCall& call);

@@ -66,6 +66,9 @@ bool EventConverter::convert(const Event& event) {
   if (event.phase == 'M' && event.name == "thread_name") {
     add_thread_name(event);
   }
+  if (event.phase == 'i' && (event.name == "[memory]" || event.name == "[OutOfMemory]")) {
+    add_memory_reading(event);
+  }
   if ((event.phase != 'X' && event.phase != 'B') || event.category == Category::kIgnored) {
     return false;
   }
@@ -100,6 +103,27 @@ bool EventConverter::convert(const Event& event) {
       add_range(event, interval);
   }
   return repaired_;
+}
+
+/// With profile_memory=True, each allocation and release has one. Until 2022 they had no totals.
+void EventConverter::add_memory_reading(const Event& event) {
+  constexpr std::int64_t kCudaDeviceType = 1;
+  const JsonObject args(event.args);
+  const Number allocated = args.number("Total Allocated");
+  const Number reserved = args.number("Total Reserved");
+  if (event.start_ns && allocated >= 0 && reserved >= allocated &&
+      args.number("Device Type") == kCudaDeviceType) {
+    MemoryReading reading{
+        .time = {*event.start_ns},
+        .allocated_bytes = allocated.value_or(0),
+        .reserved_bytes = reserved.value_or(0),
+        .peak_bytes = allocated.value_or(0),
+        .device = static_cast<DeviceIndex>(positive(args.number("Device Id")) & INT32_MAX)};
+    if (event.name == "[OutOfMemory]") {
+      reading.requested_bytes = static_cast<std::int64_t>(positive(args.number("Bytes")));
+    }
+    writer_.add(reading);
+  }
 }
 
 void EventConverter::add_range(const Event& event, LocalInterval interval) {

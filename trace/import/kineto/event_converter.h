@@ -38,6 +38,7 @@ class EventConverter {
   void add_call(const Event& event, LocalInterval interval);
   void add_kernel(const Event& event, LocalInterval interval);
   void add_memory_operation(const Event& event, LocalInterval interval);
+  void add_memory_reading(const Event& event);
   void add_sync(const Event& event);
   void add_thread_name(const Event& event);
 

@@ -56,6 +56,7 @@ class Memory:
         self.gap_ns = FIRST_GAP_NS
         self.next_check_ns = self.next_count_ns = self.errors = 0
         self.is_followed = False  # Until the job has started CUDA.
+        self.has_complained = False
         self.is_hooked = self.library.dprof_hook_allocator()
         if hasattr(torch.cuda, "_lazy_call"):
             torch.cuda._lazy_call(self.on_cuda_start)
@@ -70,7 +71,13 @@ class Memory:
             finally:
                 set_compiler(compiler)
         except Exception as error:
-            self.recorder.unavailable(SOURCE, f"some figures could not be read: {error!r}"[:300])
+            self.note_unseen(repr(error)[:200])
+
+    def note_unseen(self, why: str) -> None:
+        """Only the first reason is given."""
+        if not self.has_complained:
+            self.has_complained = True
+            self.recorder.unavailable(SOURCE, f"figures of GPU memory are missing: {why}")
 
     def on_cuda_start(self) -> None:
         self.safely(self.follow)
@@ -78,10 +85,9 @@ class Memory:
     def follow(self) -> None:
         backend = self.torch._C._cuda_getAllocatorBackend()
         if backend != "native":
-            self.recorder.unavailable(SOURCE, f"PyTorch's allocator is {backend}, not its own")
+            self.note_unseen(f"dprof follows PyTorch's native allocator, and this is {backend}")
         elif not self.is_hooked:
-            self.recorder.unavailable(
-                SOURCE, f"dprof does not know the allocator of PyTorch {self.torch.__version__}")
+            self.note_unseen(f"dprof does not know PyTorch {self.torch.__version__}'s allocator")
         else:
             self.is_followed = True
             atexit.register(self.finish)
@@ -133,7 +139,7 @@ class Memory:
         for device in filter(self.library.dprof_highest_memory, range(cuda.device_count())):
             totals = self.torch._C._cuda_memoryStats(device)
             if totals["allocated_bytes"]["all"]["peak"] > self.library.dprof_highest_memory(device):
-                self.recorder.unavailable(SOURCE, "PyTorch's allocator did not report its peak")
+                self.note_unseen("PyTorch's allocator did not report its peak")
             free, limit = cuda.mem_get_info(device)
             if hasattr(self.torch._C, "_cuda_getMemoryFraction"):
                 limit = int(limit * self.torch._C._cuda_getMemoryFraction(device))
