@@ -19,6 +19,8 @@ from typing import Any
 
 SUPPORT = Path(__file__).resolve().parents[2] / "tests" / "support"
 SCREEN_PIXELS = 1400
+# The page waits this long for the index before it asks for a scan.
+PAGE_PATIENCE_MS = 400
 
 # Turns the wheel over the ranks, and answers with the milliseconds until the page is at rest.
 TIMED_ZOOM = """
@@ -87,9 +89,13 @@ def measure(browser: Any, scratch: Path, length_ns: int, rounds: int) -> None:
     before = time.perf_counter()
     with browser.viewer(run, cache=cache) as address:
         show("first visit, with the analysis", [time.perf_counter() - before], "s")
-        first, waited_ms = fetch(address, "match", "text=&from=0&group=0&tie=0")
+        before = time.perf_counter()
+        show("server, a search while the index is made",
+             [fetch(address, "scan", f"text={text}&from={length_ns // 2}&group=0&tie=0")[1]
+              for text in ["e", "AllReduce", "absent"]], "ms", 2000 - PAGE_PATIENCE_MS)
+        first, _ = fetch(address, "match", "text=&from=0&group=0&tie=0")
         show(f"after that, until {json.loads(first)['total']:,} slices are indexed",
-             [waited_ms / 1000], "s")
+             [time.perf_counter() - before], "s")
         show("server, a search", searches_ms(address, length_ns), "ms", 2000)
         show("server, a flame graph", [fetch(address, "flame", "ranks=all&steps=steady")[1]], "ms")
         show("server, strips of all ranks", all_strips_ms(address, length_ns), "ms", 200)

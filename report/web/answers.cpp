@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "report/web/flame.h"
@@ -54,6 +55,20 @@ StringId kernel_id_in(std::string_view text) {
 
 Direction direction_in(const Question& question) {
   return question.text("direction") == "back" ? Direction::kBack : Direction::kOn;
+}
+
+SearchQuery query_in(const Question& question) {
+  SearchQuery query{.text = question.text("text")};
+  if (question.has("kernel")) {
+    query.kernel = kernel_id_in(question.text("kernel"));
+  }
+  return query;
+}
+
+SearchCursor cursor_in(const Question& question) {
+  return {question.time_ns("from"),
+          static_cast<std::uint32_t>(question.index("group", question.timeline().groups().size())),
+          static_cast<std::int64_t>(question.index("tie", INT32_MAX))};
 }
 
 }  // namespace
@@ -140,14 +155,8 @@ std::string answer_linked(const Question& question) {
 }
 
 std::string answer_match(const Question& question) {
-  SearchQuery query{.text = question.text("text")};
-  if (question.has("kernel")) {
-    query.kernel = kernel_id_in(question.text("kernel"));
-  }
-  const SearchCursor from{
-      question.time_ns("from"),
-      static_cast<std::uint32_t>(question.index("group", question.timeline().groups().size())),
-      static_cast<std::int64_t>(question.index("tie", INT32_MAX))};
+  const SearchQuery query = query_in(question);
+  const SearchCursor from = cursor_in(question);
   const Direction direction = direction_in(question);
   const SearchIndex& index = question.analysed().search_index();
   std::optional<SearchMatch> match = index.step(query, from, direction);
@@ -161,6 +170,19 @@ std::string answer_match(const Question& question) {
   json["tie"] = match->tie;
   json["number"] = match->number;
   json["total"] = match->total;
+  return dump_answer(json);
+}
+
+std::string answer_scan(const Question& question) {
+  constexpr std::chrono::milliseconds kPatience{1000};
+  const std::optional<SearchMatch> match =
+      scan_for_match(question.timeline(), query_in(question), cursor_in(question),
+                     direction_in(question), kPatience);
+  if (!match) {
+    return "null";
+  }
+  Json json = slice_place_json(match->place, question.timeline());
+  json["tie"] = match->tie;
   return dump_answer(json);
 }
 

@@ -51,6 +51,8 @@ std::string answer_linked(const Question& question);
 /// The match of `text` or `kernel` that follows the cursor (`from`, `group`, `tie`) in `direction`,
 /// with its number. The first follows the last.
 std::string answer_match(const Question& question);
+/// Some match beyond the cursor, or null, from a second's reading. It does not wait for the index.
+std::string answer_scan(const Question& question);
 /// The match of `text` in `groups` that starts next after `from`, or last before it; or null.
 std::string answer_search(const Question& question);
 

@@ -11,6 +11,7 @@
 #include "report/formats.h"
 #include "report/json_history.h"
 #include "report/web/flame.h"
+#include "report/web/gpu_views.h"
 #include "report/web/kernel_names.h"
 #include "report/web/parallel_views.h"
 #include "report/web/roofline_view.h"
@@ -38,16 +39,33 @@ struct ShownIterations {
   std::vector<analysis::Iteration> slowest;  ///< Of every `stride`.
   std::deque<AlignedInterval> last;          ///< Those that the timeline opens on.
   std::vector<int> numbers;                  ///< Of all.
+  std::vector<std::pair<int, Nanos>>
+      pace;                   ///< Of every `stride`: the first, and the median length.
+  Json kept = Json::array();  ///< Those of the history whose events were spared from eviction.
 };
 
 ShownIterations choose_iterations(const analysis::Result& result, std::size_t stride) {
   ShownIterations shown;
   std::size_t place = 0;
+  std::vector<Nanos> lengths;
   result.for_each_iteration([&](const analysis::Iteration& iteration) {
     if (place++ % stride == 0) {
       shown.slowest.push_back(iteration);
+      shown.pace.emplace_back(iteration.index, 0);
     } else if (iteration.interval.length() > shown.slowest.back().interval.length()) {
       shown.slowest.back() = iteration;
+    }
+    lengths.push_back(iteration.interval.length());
+    if (place % stride == 0 || place == result.iteration_count()) {
+      std::ranges::sort(lengths);
+      shown.pace.back().second = lengths[lengths.size() / 2];
+      lengths.clear();
+    }
+    if (result.history &&
+        std::ranges::binary_search(result.history->kept_iterations, iteration.index)) {
+      shown.kept.push_back({{"index", iteration.index},
+                            {"start_ns", iteration.interval.start - result.extent.start},
+                            {"duration_ns", iteration.interval.length()}});
     }
     shown.numbers.push_back(iteration.index);
     shown.last.push_back(iteration.interval);
@@ -65,28 +83,6 @@ void keep_largest(std::vector<Item>& items, Weight weight, const char* name, Jso
     omitted[name] = items.size() - kMostListed;
     std::ranges::stable_sort(items, std::greater(), weight);
     items.resize(kMostListed);
-  }
-}
-
-/// Only a matched operation is split into waiting and transfer. With none, their sums are 0 for
-/// want of a measurement.
-void forget_unmeasured_waits(analysis::Result& result, std::vector<analysis::Iteration>& shown) {
-  const auto forget = [](analysis::Figures& figures) {
-    figures.wait_ns.reset();
-    figures.transfer_ns.reset();
-  };
-  forget(result.typical);
-  for (analysis::Row& row : result.rows) {
-    forget(row.totals);
-  }
-  for (analysis::Iteration& iteration : shown) {
-    forget(iteration.mean);
-    for (analysis::RowIteration& part : iteration.rows) {
-      forget(part.figures);
-    }
-  }
-  if (result.steady) {
-    forget(result.steady->mean);
   }
 }
 
@@ -123,6 +119,12 @@ Json trimmed_report(analysis::Result brief, const std::vector<analysis::Iteratio
       brief.operations,
       [](const auto& operation) { return std::pair(operation.total_ns, operation.count); },
       "operations", omitted);
+  keep_largest(brief.memory.devices, &analysis::DeviceMemory::peak_bytes, "memory", omitted);
+  std::ranges::stable_sort(brief.memory.devices, {}, &analysis::DeviceMemory::rank);
+  brief.memory.errors.resize(std::min(brief.memory.errors.size(), kMostListed));
+  for (analysis::MemoryError& error : brief.memory.errors) {
+    error.stack.clear();
+  }
   keep_largest(brief.fabric.links, &analysis::LinkSummary::tx_bytes, "links", omitted);
   keep_largest(brief.fabric.gpus, &analysis::GpuSummary::throttled_pct, "gpus", omitted);
   keep_largest(brief.fabric.traffic, &analysis::PeerTraffic::peer_wait_ns, "traffic", omitted);
@@ -365,17 +367,17 @@ std::string overview_json(const Run& run, analysis::Analysis& analysis, const Ti
       kMostHeatCells / std::max<std::size_t>(result.rows.size(), 1), 1, kMostIterations);
   const std::size_t stride =
       std::max<std::size_t>(1, (result.iteration_count() + most_columns - 1) / most_columns);
-  auto [shown, last, numbers] = choose_iterations(result, stride);
+  auto [shown, last, numbers, pace, kept] = choose_iterations(result, stride);
   analysis::Result brief = brief_copy(analysis.result);
-  if (result.collectives.matched + result.collectives.partial == 0) {
-    forget_unmeasured_waits(brief, shown);
-  }
 
   Json omitted = Json::object();
   Json overview;
   overview["report"] = trimmed_report(std::move(brief), shown, omitted);
   overview["filter"] = filter_json(run, options, numbers);
   overview["history"] = result.history ? history_json(*result.history) : Json();
+  overview["pace"] = pace;
+  overview["kept"] = kept;
+  overview["memory_courses"] = memory_courses_json(result.memory);
   overview["budget"] = budget_json(result);
   overview["roofline"] = roofline_json(result.roofline);
   overview["schedule"] = schedule_json(result, timeline.overlay(), activity);
@@ -402,6 +404,11 @@ std::string overview_json(const Run& run, analysis::Analysis& analysis, const Ti
     selection.limit_to_iterations(analysis);
   }
   overview["kernels"] = kernels_json(selection, omitted);
+  std::size_t counters_left_out = 0;
+  overview["kernel_counters"] = kernel_counters_json(selection, kMostListed, counters_left_out);
+  if (counters_left_out > 0) {
+    omitted["kernel_counters"] = counters_left_out;
+  }
   overview["copies"] = copies_json(selection);
   overview["omitted"] = omitted;
   return overview.dump(-1, ' ', false, Json::error_handler_t::replace);

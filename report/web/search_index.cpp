@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 
@@ -154,7 +155,96 @@ void index_group(const Timeline& timeline, std::uint32_t group, SearchFiles& fil
   }
 }
 
+/// Keeps the match that is nearest to a cursor on one side of it.
+class NearestMatch {
+ public:
+  NearestMatch(const Timeline& timeline, const SearchQuery& query, SearchCursor from,
+               Direction direction)
+      : timeline_(timeline),
+        query_(query),
+        lowered_(in_lower_case(query.text)),
+        from_(from.start_ns, from.group, from.tie),
+        is_on_(direction == Direction::kOn) {}
+
+  const std::optional<SearchMatch>& match() const { return match_; }
+
+  /// Considers the group's slices that start within that.
+  void read(std::uint32_t group, AlignedInterval within) {
+    std::unordered_map<Nanos, std::int64_t> ties;
+    const auto consider = [&](const Track& track, const Slice& slice) {
+      const AlignedTime start = slice.interval.start;
+      if (start < within.start || start >= within.end || !is_searched(track) || !matches(slice)) {
+        return;
+      }
+      const Nanos start_ns = start - timeline_.overlay().extent().start;
+      const Order order(start_ns, group, ties[start_ns]++);
+      if (precedes(from_, order) && (!match_ || precedes(order, nearest_))) {
+        nearest_ = order;
+        match_ = {{group, track.name, std::string(slice.name), slice.interval}, std::get<2>(order)};
+      }
+    };
+    timeline_.for_each_slice(timeline_.groups()[group], within, consider);
+  }
+
+ private:
+  using Order = std::tuple<Nanos, std::uint32_t, std::int64_t>;
+
+  bool precedes(const Order& a, const Order& b) const { return is_on_ ? a < b : a > b; }
+
+  bool matches(const Slice& slice) {
+    const auto [known, is_new] = by_name_.try_emplace(slice.name_key());
+    if (is_new) {
+      known->second = is_wanted(query_, lowered_, kernel_of(slice), searched_text(slice));
+    }
+    return known->second;
+  }
+
+  const Timeline& timeline_;
+  const SearchQuery& query_;
+  std::string lowered_;
+  Order from_;
+  bool is_on_;
+  std::unordered_map<std::uint64_t, bool> by_name_;
+  Order nearest_;
+  std::optional<SearchMatch> match_;
+};
+
 }  // namespace
+
+std::optional<SearchMatch> scan_for_match(const Timeline& timeline, const SearchQuery& query,
+                                          SearchCursor from, Direction direction,
+                                          std::chrono::milliseconds patience) {
+  // Reading one group's stretch cannot be interrupted, so it is kept to a small part of a second.
+  constexpr std::size_t kMostEventsInStretch = 50'000;
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  const AlignedInterval extent = timeline.overlay().extent();
+  const std::vector<Group>& groups = timeline.groups();
+  const bool is_on = direction == Direction::kOn;
+  NearestMatch nearest(timeline, query, from, direction);
+  const AlignedTime cursor = extent.start + std::min(from.start_ns, extent.length());
+  AlignedInterval left =
+      is_on ? AlignedInterval{cursor, extent.end + 1} : AlignedInterval{extent.start, cursor + 1};
+  while (left.length() > 0 && !nearest.match()) {
+    AlignedInterval stretch = left;
+    for (const Group& group : groups) {
+      while (group.kind == GroupKind::kRank && stretch.length() > kMicrosecond &&
+             timeline.estimate_events(group, stretch) > kMostEventsInStretch) {
+        (is_on ? stretch.end : stretch.start) = stretch.start + stretch.length() / 2;
+      }
+    }
+    for (std::size_t turn = 0; turn < groups.size(); ++turn) {
+      if (std::chrono::steady_clock::now() > deadline) {
+        return nearest.match();
+      }
+      const auto group = static_cast<std::uint32_t>((from.group + turn) % groups.size());
+      if (groups[group].kind == GroupKind::kRank) {
+        nearest.read(group, stretch);
+      }
+    }
+    (is_on ? left.start : left.end) = is_on ? stretch.end : stretch.start;
+  }
+  return nearest.match();
+}
 
 void write_search_index(const Timeline& timeline, const RecordFolder& folder) {
   SearchFiles files(folder);

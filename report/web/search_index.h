@@ -6,6 +6,8 @@
 // decodes only the lists that reach across the moment from which it looks.
 #pragma once
 
+#include <chrono>
+
 #include "report/timeline/launches.h"
 
 namespace dprof::report {
@@ -31,6 +33,12 @@ struct SearchMatch {
 };
 
 enum class Direction : std::uint8_t { kOn, kBack };
+
+/// A match beyond the cursor, found without the index by reading outwards for about `patience`. It
+/// is the nearest if there was time to read all groups that far. It has no number and no total.
+std::optional<SearchMatch> scan_for_match(const Timeline& timeline, const SearchQuery& query,
+                                          SearchCursor from, Direction direction,
+                                          std::chrono::milliseconds patience);
 
 void write_search_index(const Timeline& timeline, const RecordFolder& folder);
 

@@ -169,6 +169,7 @@ void add_routes(httplib::Server& server, const ViewedRuns& runs) {
   answer("/api/iteration", kJsonType, answer_iteration);
   answer("/api/linked", kJsonType, answer_linked);
   answer("/api/match", kJsonType, answer_match);
+  answer("/api/scan", kJsonType, answer_scan);
   answer("/api/search", kJsonType, answer_search);
 }
 

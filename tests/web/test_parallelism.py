@@ -12,7 +12,7 @@ def test_the_grid_has_a_line_for_each_stage_and_tensor_groups_stand_together(bro
     places = {row["rank"]: row["coordinates"] for row in report(tmp_path / "run")["ranks"]}
     browser.open(html(tmp_path / "run", tmp_path))
     assert browser.text("[data-card=layout] .aside") == "pipeline 2 × data 2 × tensor 2"
-    assert browser.text(".grid-line > span").split("\n") == ["Pipeline 0", "Pipeline 1"]
+    assert browser.text(".grid-line > span").split("\n") == ["Stage 0", "Stage 1"]
     shown = [[places[int(rank)] for rank in cluster.text.split()]
              for cluster in browser.all(".cluster")]
     assert shown == [[{"pipeline": stage, "data": replica, "tensor": shard} for shard in range(2)]

@@ -1,6 +1,7 @@
 // Writes a simulated job of two hosts, each with the counters that a sampler would have read every
 // 50 ms from the job's start. Host n sends (n + 1) GB/s. Each GPU is 60% active in the first 50 ms
-// and idle afterwards, and reports its power cap from 100 ms on.
+// and idle afterwards, and reports its power cap from 100 ms on. Rank 0's GPU has a sample of its
+// performance counters for each kernel that computes.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -37,6 +38,26 @@ Batch host_counters(int number, LocalTime start) {
   return batch;
 }
 
+Batch with_gpu_samples(Batch batch) {
+  const StringId gpu = batch.strings.intern("GPU-sampled");
+  for (Device& device : batch.devices) {
+    device.uuid = gpu;
+  }
+  batch.add_source(metric::kGpuCountersSource, true);
+  for (const Kernel& kernel : batch.kernels) {
+    if (!batch.strings[kernel.name].starts_with("nccl")) {
+      batch.gpu_samples.push_back({.start = kernel.start,
+                                   .end = kernel.end,
+                                   .gpu = gpu,
+                                   .sm_active = 900,
+                                   .warps_active = 450,
+                                   .tensor_active = 700,
+                                   .dram_throughput = 250});
+    }
+  }
+  return batch;
+}
+
 void write_run(const std::filesystem::path& directory) {
   const simulator::JobPlan plan{
       .data = kHosts * kRanksPerHost, .ranks_per_host = kRanksPerHost, .probes = true};
@@ -55,7 +76,7 @@ void write_run(const std::filesystem::path& directory) {
     for (const Range& range : batch.ranges) {
       start = std::min(start, range.start);
     }
-    store(rank.value, rank.value, batch);
+    store(rank.value, rank.value, rank.value == 0 ? with_gpu_samples(batch) : batch);
   });
   for (int host = 0; host < kHosts; ++host) {
     store(plan.ranks() + host, kUnknown, host_counters(host, start));

@@ -71,6 +71,17 @@
  * @property {string[]} warnings
  * @property {{source: string, reason: string}[]} unavailable
  *
+ * @typedef {Record<"phase" | "module" | "operator", string | null> &
+ *   {iteration: Figure, is_inferred: boolean}} MemoryPlace
+ * @typedef {{rank: number, device: number, peak_bytes: number, reserved_bytes: number, capacity_bytes: Figure,
+ *   peak_at: MemoryPlace, growth: {bytes_per_step: number} | null}} DeviceMemory
+ *
+ * @typedef {object} Memory
+ * @property {Figure} median_peak_bytes
+ * @property {number[]} uneven_ranks
+ * @property {DeviceMemory[]} ranks
+ * @property {{rank: number, outcome: string, count: number, file: string | null, line: Figure}[]} errors
+ *
  * @typedef {object} Report
  * @property {string} name
  * @property {string | null} iteration_source
@@ -93,6 +104,8 @@
  * @property {TableRow[]} links
  * @property {(TableRow & {throttle_reasons: string[]})[]} gpus
  * @property {TableRow[]} traffic
+ * @property {Memory | null} memory
+ * @property {{iteration: number, before_ns: number, after_ns: number, message: string}[]} changes
  * @property {Quality} quality
  */
 
@@ -121,6 +134,10 @@
  * @property {{ranks_left_out: number[], iterations: string | null}} filter The chosen iterations; null for all.
  * @property {Record<"first_iteration" | "first_read_iteration" | "unread_events", number> | null} history
  *   Null if all of the run was read from its events.
+ * @property {[first: number, median_ns: number][]} pace Of every `iteration_stride` iterations.
+ * @property {{index: number, start_ns: number, duration_ns: number}[]} kept The history's that have their events.
+ * @property {{rank: number, device: number, capacity_bytes: Figure,
+ *   bins: [first: number, floor: number, peak: number, reserved: number][]}[]} memory_courses
  * @property {{key: string, name: string, ns: Figure}[]} budget Of the mean steady step, largest first.
  * @property {{class: IterationClass, iterations: number, total_ns: number}[]} classes
  * @property {Schedule | null} schedule
@@ -138,6 +155,7 @@
  * @property {{count: number, meaning: string, remedy: string, warns: boolean}[]} counters
  * @property {Group[]} groups
  * @property {TableRow[]} kernels
+ * @property {TableRow[]} kernel_counters
  * @property {TableRow[]} copies
  * @property {Record<string, number>} omitted How many lines of a table were left out.
  */
@@ -153,7 +171,8 @@
  * @typedef {Stretch & {group: number, track: string, name: string}} SlicePlace
  * @typedef {{text: string, kernel?: string}} Query Part of a name, or else the id of one kernel.
  * @typedef {{start: number, group: number, tie: number}} Cursor See search_index.h.
- * @typedef {SlicePlace & {tie: number, number: number, total: number}} Match
+ * @typedef {SlicePlace & {tie: number}} Find A match that has not been counted.
+ * @typedef {Find & {number: number, total: number}} Match
  */
 
 /**
@@ -196,6 +215,7 @@
 /**
  * @typedef {object} HitFacts
  * @property {string} kind
+ * @property {string | undefined} kernel Its id, if it is one.
  * @property {string} section
  * @property {string} where
  * @property {TableRow} details
@@ -231,6 +251,8 @@
  * @property {() => Promise<string>} baselineName Of the other run; "" without one.
  * @property {(slice: SlicePlace) => Promise<SlicePlace[]>} linked Its launch, or its GPU work.
  * @property {(query: Query, from: Cursor, backwards: boolean) => Promise<Match | null>} search
+ * @property {(query: Query, from: Cursor, backwards: boolean) => Promise<Find | null>} [scan]
+ *   Looks for a second at most, for when `search` has to wait for its index.
  * @property {(stretch: Stretch, groups: Group[]) =>
  *   Promise<{address: string, extension: string}>} forPerfetto
  */

@@ -43,8 +43,12 @@ function drawMarker(pen, { ink, corners, turn }, x, y) {
 export function bandwidthCard({ overview, chart }) {
   const title = "Bus bandwidth by message size";
   const all = overview.report.operations;
-  const points = all.flatMap((operation) => (operation.bytes && operation.bus_bandwidth_gbps
-    ? [{ operation, power: Math.log2(operation.bytes), gbps: operation.bus_bandwidth_gbps, x: 0, y: 0 }] : []));
+  const points = all.flatMap((operation) => {
+    // One whose size varies is drawn in the middle of its range.
+    const size = operation.bytes ?? ((operation.least_bytes ?? 0) + (operation.most_bytes ?? 0)) / 2;
+    const gbps = operation.bus_bandwidth_gbps;
+    return size && gbps ? [{ operation, power: Math.log2(size), gbps, x: 0, y: 0 }] : [];
+  });
   if (points.length === 0) {
     return card("bandwidth", title, null, nothing(all.length === 0 ? "No collective was matched across ranks."
       : "No collective has both a recorded size and a kernel of its own, so there is no bandwidth to show."));
@@ -73,9 +77,11 @@ export function bandwidthCard({ overview, chart }) {
       const distance = (point) => Math.hypot(point.x - x, point.y - y);
       const nearest = points.reduce((a, b) => (distance(a) < distance(b) ? a : b));
       const operation = nearest.operation;
+      const size = operation.bytes === null
+        ? `${bytes(operation.least_bytes)} to ${bytes(operation.most_bytes)}` : bytes(operation.bytes);
       return distance(nearest) > POINTER_REACH ? undefined : {
         tip: {
-          title: `${operation.function} of ${bytes(operation.bytes)}`,
+          title: `${operation.function} of ${size}`,
           facts: [
             ["Bus bandwidth", bandwidth(nearest.gbps)],
             ["Median transfer", duration(operation.median_transfer_ns)],

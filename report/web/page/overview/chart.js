@@ -42,7 +42,7 @@ export const nothing = (why) => element("p", "empty", why);
 /** @param {Child} text */
 export const note = (text) => element("p", "note", text);
 
-/** @param {Iteration} iteration */
+/** @param {{start_ns: number, duration_ns: number}} iteration */
 export const stretchOf = ({ start_ns, duration_ns }) => ({ start: start_ns, end: start_ns + duration_ns });
 
 /** @type {Record<import("../types.js").IterationClass, {name: string, colour: string}>} */

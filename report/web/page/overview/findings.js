@@ -9,7 +9,7 @@ import { card } from "./chart.js";
 /** @import {Finding, Gain, Overview, Place} from "../types.js" */
 
 const KIND_NAMES = new Map([["exposed_comm", "Exposed communication"]]);
-const STOPPING_KINDS = ["hang", "mismatch"];
+const STOPPING_KINDS = ["hang", "mismatch", "out_of_memory", "memory_growth"];
 
 /**
  * Where the timeline shows a finding best.

@@ -71,7 +71,8 @@ function linesBy(ranks, nameOf) {
  * @param {Row} row
  * @param {string[]} roles
  */
-const placeIn = ({ coordinates }, roles) => roles.map((role) => `${role} ${coordinates[role] ?? "unknown"}`).join(", ");
+const placeIn = ({ coordinates }, roles) =>
+  roles.map((role) => `${role === "pipeline" ? "stage" : role} ${coordinates[role] ?? "unknown"}`).join(", ");
 
 /**
  * A line for each place in the outermost dimension. Within it, each group of the innermost stands together.

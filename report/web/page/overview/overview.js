@@ -7,9 +7,12 @@ import { breakdownCard } from "./breakdown.js";
 import { budgetCard } from "./budget.js";
 import { Chart } from "./chart.js";
 import { classesCard } from "./classes.js";
+import { countersCard } from "./counters.js";
 import { findingsCard } from "./findings.js";
 import { heatCard } from "./heat_map.js";
+import { historyCard } from "./history.js";
 import { layoutCard } from "./layout.js";
+import { memoryCard, memoryCourseCard } from "./memory.js";
 import { rooflineCard } from "./roofline.js";
 import { scheduleCard } from "./schedule.js";
 import {
@@ -76,14 +79,17 @@ export class OverviewPage {
         button(more, () => quality.scrollIntoView(), { class: "quiet" })),
       budgetCard(context),
       findingsCard(context),
+      historyCard(context),
       pair(layoutCard(context), classesCard(context)),
       scheduleCard(context),
       heatCard(context),
       pair(breakdownCard(context), waitsCard(context)),
+      pair(memoryCard(context), memoryCourseCard(context)),
       collectivesCard(context),
       pair(bandwidthCard(context), allToAllCard(context)),
       rooflineCard(context),
       ...(overview.kernels.length > 0 ? gpuCards : [pair(...gpuCards)]),
+      countersCard(context),
       ranksCard(context),
       ...hardwareCards(context),
       pair(clocksCard(context), quality));

@@ -96,7 +96,11 @@ export const hardwareCards = (context) => [
   }),
   tableCard(context, "GPUs", "", {
     id: "gpus",
-    rows: context.overview.report.gpus.map((gpu) => ({ ...gpu, reasons: gpu.throttle_reasons.join(", ") })),
+    rows: context.overview.report.gpus.map((gpu) => ({
+      ...gpu,
+      sm_clock_mhz: gpu.sm_clock_mhz && Math.round(Number(gpu.sm_clock_mhz)),
+      reasons: gpu.throttle_reasons.join(", "),
+    })),
     columns: {
       host: "Host", port: "GPU", busy_pct: "Busy", sm_active_pct: "SMs active", tensor_active_pct: "Tensor cores",
       sm_clock_mhz: "SM clock, MHz", peak_memory_bytes: "Peak memory", throttled_pct: "Throttled", reasons: "By",

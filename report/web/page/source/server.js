@@ -8,6 +8,16 @@ import { decodeStrips, decodeTile } from "./decode.js";
 /** @param {Stretch} stretch */
 const bounds = ({ start, end }) => ({ from: Math.max(0, Math.floor(start)), to: Math.ceil(end) });
 
+/**
+ * @param {import("../types.js").Query} query
+ * @param {import("../types.js").Cursor} from
+ * @param {boolean} backwards
+ */
+const searchFields = ({ text, kernel }, { start, group, tie }, backwards) => ({
+  from: Math.max(0, Math.round(start)), group, tie, direction: backwards ? "back" : "on",
+  ...(kernel ? { kernel } : { text }),
+});
+
 /** The server was reached, and said no. */
 export class Refusal extends Error {}
 
@@ -91,9 +101,13 @@ export class ServerSource {
   }
 
   /** @type {Source["search"]} */
-  async search({ text, kernel }, { start, group, tie }, backwards) {
-    const fields = { from: Math.max(0, Math.round(start)), group, tie, direction: backwards ? "back" : "on" };
-    return (await this.ask("match", kernel ? { ...fields, kernel } : { ...fields, text })).json();
+  async search(query, from, backwards) {
+    return (await this.ask("match", searchFields(query, from, backwards))).json();
+  }
+
+  /** @type {NonNullable<Source["scan"]>} */
+  async scan(query, from, backwards) {
+    return (await this.ask("scan", searchFields(query, from, backwards))).json();
   }
 
   /** @type {Source["forPerfetto"]} */

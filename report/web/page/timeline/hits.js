@@ -44,6 +44,7 @@ export function hitOn(overview, group, slice) {
   return {
     ...placeOf(group, slice),
     kind: tile.names[lane.name[i]][1],
+    kernel: tile.names[lane.name[i]][2] || undefined,
     section: track.section,
     where: overview.groups[group].kind === "job" ? track.name : `${overview.groups[group].name} · ${track.name}`,
     details: tile.details[lane.details[i]] ?? {},

@@ -2,6 +2,7 @@
 
 import { button, element, factList, setChildren } from "../dom.js";
 import { byKey, count, counted, duration } from "../format.js";
+import { counterFacts } from "../overview/counters.js";
 import { rowName } from "../ranks.js";
 import { describeSlice, transferCaption } from "./hits.js";
 
@@ -114,6 +115,7 @@ export class Inspector {
     this.node.hidden = !selected && members.length === 0;
     const { title, facts } = selected ? describeSlice(selected, operation) : { title: "Collective", facts: [] };
     const stretch = operationStretch(scene) ?? selected;
+    const counters = selected ? counterFacts(scene.overview, selected) : [];
     setChildren(this.node,
       element("header", "", element("h2", "", title),
         button("×", () => scene.select(undefined), { class: "quiet", "aria-label": "Close the details" })),
@@ -122,6 +124,7 @@ export class Inspector {
         button("Zoom to it", () => scene.frame(stretch, 0.2)),
         button("Mark its range", () => scene.mark({ start: stretch.start, end: stretch.end }))),
       launchLinks(scene, this.jump),
+      counters.length > 0 && factList(counters),
       partList(scene),
       memberList(scene));
   }

@@ -3,9 +3,16 @@
 import { button, element } from "../dom.js";
 import { count } from "../format.js";
 
-/** @import {Match} from "../types.js" */
+/** @import {Find, Match, Query} from "../types.js" */
 
 const ITERATION = /^iteration\s*(\d{1,9})$/i;
+/** A search that takes longer is waiting for the server's index. */
+const PATIENCE_MS = 400;
+
+/** @returns {Promise<undefined>} */
+const lateness = () => new Promise((resolve) => {
+  setTimeout(resolve, PATIENCE_MS);
+});
 
 export class Search {
   input = element("input", {
@@ -16,8 +23,12 @@ export class Search {
     button("‹", () => void this.next(true), { "aria-label": "Previous match", title: "Previous (Shift + Enter)" }),
     button("›", () => void this.next(false), { "aria-label": "Next match", title: "Next (Enter)" }));
   node = element("span", "search", this.input, this.steps, this.answer);
-  /** @type {Match | null} */
+  /** @type {Find | null} */
   match = null;
+  /** @type {Promise<unknown> | undefined} Ends when the server has its index. */
+  indexing;
+  /** @type {(() => Promise<void>) | undefined} What is left to do then. */
+  afterIndex;
   /** Each step starts where the one before it ends, however fast the key is pressed. */
   stepping = Promise.resolve();
 
@@ -87,7 +98,12 @@ export class Search {
 
   /** @param {boolean} backwards */
   next(backwards) {
-    this.stepping = this.scene.loader.track(this.stepping.then(() => this.step(backwards)))
+    return this.queue(() => this.step(backwards));
+  }
+
+  /** @param {() => Promise<void>} work */
+  queue(work) {
+    this.stepping = this.scene.loader.track(this.stepping.then(work))
       .catch((error) => this.say(`Cannot search: ${error.message}`, true));
     return this.stepping;
   }
@@ -121,16 +137,77 @@ export class Search {
     const scene = this.scene;
     const { query, source, view } = scene;
     const edge = { start: backwards ? view.end : view.start, group: 0, tie: 0 };
+    const from = this.match && scene.shows(this.match) ? this.match : edge;
     this.say("Searching…");
-    const match = await source.search(query, this.match && scene.shows(this.match) ? this.match : edge, backwards);
-    if (query !== scene.query) {
+    // A browser has few connections, so only one of them is left waiting for the index.
+    if (!this.indexing) {
+      const counted = source.search(query, from, backwards);
+      const match = await (source.scan ? Promise.race([counted, lateness()]) : counted);
+      if (match !== undefined) {
+        this.show(query, match);
+        return;
+      }
+      this.indexing = counted.catch(() => null).finally(() => {
+        this.indexing = undefined;
+      });
+    }
+    const indexing = this.indexing;
+    const found = await source.scan?.(query, from, backwards) ?? null;
+    if (query === scene.query) {
+      this.select(found);
+      this.say(found ? "A match; still counting…" : "None nearby; still reading the run…");
+      this.afterIndex = () => this.complete(query, found, backwards);
+      void indexing.then(() => this.queue(async () => {
+        const work = this.afterIndex;
+        this.afterIndex = undefined;
+        await work?.();
+      }));
+    }
+  }
+
+  /**
+   * Once the index is ready: numbers the match that a scan gave, or searches again if it gave none.
+   * @param {Query} query
+   * @param {Find | null} found
+   * @param {boolean} backwards
+   */
+  async complete(query, found, backwards) {
+    if (query !== this.scene.query || found !== this.match) {
       return;
     }
+    if (!found) {
+      await this.goToMatch(backwards);
+      return;
+    }
+    const match = await this.scene.source.search(query, { ...found, tie: found.tie + 1 }, true);
+    if (found === this.match) {
+      this.sayNumber(match);
+    }
+  }
+
+  /**
+   * @param {Query} query
+   * @param {Match | null} match
+   */
+  show(query, match) {
+    if (query === this.scene.query) {
+      this.select(match);
+      this.sayNumber(match);
+    }
+  }
+
+  /** @param {Match | null} match */
+  sayNumber(match) {
+    const scope = this.scene.source.scope;
+    this.say(`${match ? `${count(match.number)} of ${count(match.total)}` : "No match"}${scope}`, !match);
+  }
+
+  /** @param {Find | null} match */
+  select(match) {
     this.match = match;
-    this.say(`${match ? `${count(match.number)} of ${count(match.total)}` : "No match"}${source.scope}`, !match);
     if (match) {
-      scene.reveal(match);
-      scene.mark({ start: match.start, end: Math.max(match.end, match.start + 1) });
+      this.scene.reveal(match);
+      this.scene.mark({ start: match.start, end: Math.max(match.end, match.start + 1) });
     }
   }
 }

@@ -255,7 +255,8 @@ export class TracksPanel extends Surface {
    */
   veilOffPath(pen, block, pieces) {
     const veils = offPath(pieces, this.section, block.lines.map(({ name }) => name), this.scene.view);
-    pen.globalAlpha = 0.68;
+    // A search dims slices too, and the two together would leave nothing to read.
+    pen.globalAlpha = this.scene.query.text === "" ? 0.68 : 0.4;
     for (const { line, top } of this.placed(block)) {
       for (const gap of veils.get(line.name) ?? []) {
         const [x, width] = this.scene.extentOf(gap);
