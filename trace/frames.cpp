@@ -97,8 +97,10 @@ bool Frame::is_users() const {
   const bool is_generated = file.starts_with('<') && file != "<string>" && file != "<stdin>";
   const bool is_system = names_file("/usr/include/") || names_file("/usr/lib/") ||
                          names_file("/usr/local/cuda") || file.find("/include/c++/") != file.npos;
-  return !file.empty() && !is_generated && !is_system && library_start(file) == file.npos &&
-         std::ranges::none_of(kFrameworks, names_file) && file.find("/megatron/core/") == file.npos;
+  const bool is_hook = file.find("/_dprof/") != file.npos;
+  return !file.empty() && !is_generated && !is_system && !is_hook &&
+         library_start(file) == file.npos && std::ranges::none_of(kFrameworks, names_file) &&
+         file.find("/megatron/core/") == file.npos;
 }
 
 bool Frame::is_plumbing() const {

@@ -80,11 +80,11 @@ std::optional<MemoryGrowth> MemoryCourse::growth(std::optional<std::int64_t> cap
   if (bins_.size() < kFewestBins) {
     return std::nullopt;
   }
-  const std::size_t width = bins_.size() / (2 * kQuarters);
-  const std::span<const MemoryBin> half = std::span(bins_).last(kQuarters * width);
+  const std::span<const MemoryBin> half = std::span(bins_).subspan(bins_.size() / 2);
   std::array<MemoryBin, kQuarters> quarters;
   for (std::size_t place = 0; place < kQuarters; ++place) {
-    quarters[place] = joined(half.subspan(place * width, width));
+    quarters[place] = joined(
+        half.first((place + 1) * half.size() / kQuarters).subspan(place * half.size() / kQuarters));
     if (place > 0 && quarters[place].floor_bytes <= quarters[place - 1].floor_bytes) {
       return std::nullopt;
     }
@@ -92,8 +92,9 @@ std::optional<MemoryGrowth> MemoryCourse::growth(std::optional<std::int64_t> cap
   const MemoryBin& last = quarters.back();
   const double rate = rate_between(quarters.front(), last);
   const bool slows_down = 2 * rate_between(quarters[kQuarters - 2], last) < rate;
-  // Noise and teeth rise too, but no further than they fall.
-  if (slows_down || last.floor_bytes - quarters.front().floor_bytes <= 2 * largest_fall(half)) {
+  // Noise and teeth rise too, but no further than they fall. An early fall may end a warm-up.
+  const std::int64_t fall = largest_fall(std::span(bins_).subspan(bins_.size() / kQuarters));
+  if (slows_down || last.floor_bytes - quarters.front().floor_bytes <= 2 * fall) {
     return std::nullopt;
   }
 
