@@ -74,6 +74,7 @@ void ProcessWriter::add(Kernel kernel, const Name& name, std::optional<Operation
 }
 
 void ProcessWriter::add(const MemoryOp& operation) {
+  memory_op_correlations_.push_back(operation.correlation);
   push(batch_.memory_ops, operation);
 }
 
@@ -263,6 +264,16 @@ std::vector<Operation> ProcessWriter::link_operations(std::optional<int> rank) {
   return operations;
 }
 
+// cuBLAS sets 0 bytes before some products, which gives the GPU no work. If that counted as the
+// operator's first launch, no row would stand for its call.
+void ProcessWriter::forget_calls_without_memory_op() {
+  std::ranges::sort(memory_op_correlations_);
+  std::erase_if(call_sites_, [&](const CallSite& call) {
+    return starts_gpu_work(call.kind) && !call.launches() &&
+           !std::ranges::binary_search(memory_op_correlations_, call.correlation);
+  });
+}
+
 void ProcessWriter::finish(bool whole, Nanos base_ns) {
   flush();
   if (untimed_ > 0) {
@@ -275,6 +286,7 @@ void ProcessWriter::finish(bool whole, Nanos base_ns) {
     facts_.endings.push_back({.time = latest_, .kind = EndKind::kReplaced});
   }
   builder_.add(process_, std::move(facts_));
+  forget_calls_without_memory_op();
   builder_.set_origins(process_, origins_.link(std::move(call_sites_)));
   builder_.shift(process_, is_representable({base_ns}) ? base_ns : 0);
 }

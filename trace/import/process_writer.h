@@ -77,6 +77,7 @@ class ProcessWriter {
   template <class Row>
   bool is_timed(const Row& row) const;
   void flush();
+  void forget_calls_without_memory_op();
   std::unordered_map<Correlation, CallSite> awaited_calls() const;
   void write_syncs(const std::unordered_map<Correlation, CallSite>& calls);
 
@@ -95,6 +96,7 @@ class ProcessWriter {
   LocalTime latest_;
 
   std::deque<CallSite> call_sites_;
+  std::vector<Correlation> memory_op_correlations_;
   std::vector<CommunicationKernel> held_kernels_;
   std::vector<Request> requests_;
   std::deque<Sync> syncs_;
