@@ -57,6 +57,15 @@ std::vector<bool> nodes_on_usual_paths(const WindowContext& window) {
   return is_on_path;
 }
 
+/// All of CUTLASS's kernels are called Kernel or Kernel2, and differ in their template's argument.
+std::string telling_name(const std::string& kernel) {
+  const std::string name = short_kernel_name(kernel);
+  const std::size_t first = kernel.find('<') + 1;
+  return name.starts_with("Kernel") && first > 0
+             ? kernel.substr(first, kernel.find_first_of("<>", first) - first)
+             : name;
+}
+
 class InefficientKernelRule : public Rule {
  public:
   void add(const WindowContext& window) override {
@@ -172,7 +181,7 @@ class InefficientKernelRule : public Rule {
     for (const NamedOperator* each : worst) {
       finding.evidence.push_back(fmt::format("on rank {}, {}; its kernel is {}", each->rank.value,
                                              each->cause.measured,
-                                             quoted_name(short_kernel_name(each->kernel_name))));
+                                             quoted_name(telling_name(each->kernel_name))));
     }
   }
 

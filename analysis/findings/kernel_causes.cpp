@@ -49,7 +49,8 @@ struct OperatorCase {
   double tuned_ns(const Bound& limits) const {
     return (use.is_overlapped ? kOverlappedSlowdown : 1) *
            (kShortestKernelNs +
-            std::max(limits.compute_ns / kReachedOfCompute, limits.memory_ns / kReachedOfMemory));
+            std::max(limits.compute_ns / kReachedOfCompute,
+                     limits.memory_ns / kReachedOfMemory / peaks.sure_share_of_memory));
   }
   bool is_far_from(const Bound& limits) const { return ns() >= kFarFromTuned * tuned_ns(limits); }
 
@@ -69,6 +70,10 @@ struct OperatorCase {
 std::optional<KernelCause> float32_cause(const OperatorCase& own) {
   if (!own.work.is_product() || own.bound.arithmetic != Arithmetic::kFloat32 ||
       own.bound.limit() != Limit::kCompute) {
+    return std::nullopt;
+  }
+  // One that beats that peak is on tensor cores, under a name that does not say so.
+  if (own.ns() < own.bound.ns()) {
     return std::nullopt;
   }
   // Attention has no kernels for TF32, and older GPUs have no TF32 at all.

@@ -67,7 +67,7 @@ struct Roofline {
   std::string device;
   double device_share = 1;  ///< Below 1 where a rank has only some of the multiprocessors.
   double bytes_per_s = 0;
-  std::vector<RooflineRoof> roofs;    ///< Those that the points need, the highest first.
+  std::vector<RooflineRoof> roofs;    ///< The 16-bit one and the products', highest first.
   std::vector<RooflinePoint> points;  ///< Those with the most time, in that order.
 };
 

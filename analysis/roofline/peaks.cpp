@@ -25,10 +25,11 @@ constexpr auto kGpuModels = std::to_array<GpuModel>({
     {"H200", 132, 4800, {67, 67, 494.7, 989.4, 1978.9, 1978.9}},
     {"H100 NVL", 132, 3900, {60, 60, 417.5, 835.5, 1670.5, 1670.5}},
     {"H100 PCIe", 114, 2000, {51, 51, 378, 756, 1513, 1513}},
-    {"H100", 132, 3350, {67, 67, 494.7, 989.4, 1978.9, 1978.9}},
-    {"H800 PCIe", 114, 2000, {0.8, 51, 378, 756, 1513, 1513}},
-    {"H800", 132, 3350, {1, 67, 494.7, 989.4, 1978.9, 1978.9}},
-    {"H20", 78, 4000, {1, 44, 74, 148, 296, 296}},
+    {"H100 HBM3", 132, 3350, {67, 67, 494.7, 989.4, 1978.9, 1978.9}},
+    {"H800 PCIe", 114, 2000, {0, 51, 378, 756, 1513, 1513}},
+    {"H800", 132, 3350, {0, 67, 494.7, 989.4, 1978.9, 1978.9}},
+    {"H20 3e", 78, 4800, {0, 44, 74, 148, 296, 296}},
+    {"H20", 78, 4000, {0, 44, 74, 148, 296, 296}},
     {"L40S", 142, 864, {0, 91.6, 183, 362, 733, 733}},
     {"L40", 142, 864, {0, 90.5, 90.5, 181, 362, 362}},
     {"L4", 58, 300, {0, 30.3, 60, 121, 242.5, 242.5}},
@@ -109,7 +110,9 @@ std::optional<Peaks> peaks_of(const Device& device, std::string_view name) {
   const double share = device.multiprocessors == 0
                            ? 1
                            : std::min(1.0, device.multiprocessors / model->multiprocessors);
-  Peaks peaks{model->words, share, share * 1e9 * model->gigabytes_per_s};
+  const bool has_own_memory = has_all_words(spaced_name, "MIG");
+  Peaks peaks{model->words, share, (has_own_memory ? share : 1) * 1e9 * model->gigabytes_per_s,
+              has_own_memory ? 1 : share};
   std::ranges::transform(model->teraflops_per_s, peaks.all_flops_per_s.begin(),
                          [&](double teraflops) { return share * 1e12 * teraflops; });
   return peaks;

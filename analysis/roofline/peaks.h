@@ -24,13 +24,14 @@ bool is_tf32_kernel(std::string_view name);
 /// Null for a type that has no peak.
 std::optional<Arithmetic> arithmetic_of(const Work& work, bool uses_tf32);
 
-/// Dense, at the boost clock. A rank with a share of the multiprocessors, as under MPS or MIG, has
-/// that share of each peak.
+/// Dense, at the boost clock. A rank with a share of the multiprocessors has that share of the
+/// FLOP/s. MIG divides the memory too, whereas under MPS a rank can take what the others leave.
 struct Peaks {
   std::string_view model;
   double device_share = 1;
   double bytes_per_s = 0;
-  std::array<double, kArithmetics> all_flops_per_s{};  ///< 0 for what the GPU cannot do.
+  double sure_share_of_memory = 1;  ///< Of `bytes_per_s`, when all who share it are busy.
+  std::array<double, kArithmetics> all_flops_per_s{};  ///< 0 where there is none.
 
   double flops_per_s(Arithmetic arithmetic) const {
     return all_flops_per_s.at(static_cast<std::size_t>(arithmetic));

@@ -67,6 +67,8 @@ std::optional<Roofline> RooflineTable::finish() const {
   std::ranges::sort(longest, std::greater(),
                     [](const Sum* sum) { return std::tie(sum->ns, sum->origin); });
   Roofline chart{device_, peaks_->device_share, peaks_->bytes_per_s};
+  chart.roofs.push_back({name_of(roofline::Arithmetic::kFloat16),
+                         peaks_->flops_per_s(roofline::Arithmetic::kFloat16)});
   for (const Sum* sum : longest) {
     const Origin origin = Origin::read(sum->origin);
     const roofline::Work work = roofline::work_of(origin).value_or(roofline::Work{});
@@ -80,7 +82,8 @@ std::optional<Roofline> RooflineTable::finish() const {
                             arithmetic, work.is_product(), work.flops, work.bytes.value_or(0),
                             std::llround(ns), 100 * sum->ns / std::max(compute_ns_, sum->ns),
                             100 * bound->ns() / ns, bound->limit()});
-    if (std::ranges::count(chart.roofs, arithmetic, &RooflineRoof::arithmetic) == 0) {
+    if (work.is_product() &&
+        std::ranges::count(chart.roofs, arithmetic, &RooflineRoof::arithmetic) == 0) {
       chart.roofs.push_back({arithmetic, peaks_->flops_per_s(bound->arithmetic)});
     }
   }

@@ -26,8 +26,13 @@ std::string budget_section(const Page& page) {
     }
   }
   if (steady->mfu_pct) {
-    text += fmt::format(". MFU is {:.{}f}%", *steady->mfu_pct, *steady->mfu_pct < 10 ? 1 : 0);
-    if (const double unmodelled_pct = steady->unmodelled_pct.value_or(0); unmodelled_pct > 0.5) {
+    // A little is always there, such as the optimizer. More may well be products.
+    constexpr double kMuchUnmodelledPct = 10;
+    const double unmodelled_pct = steady->unmodelled_pct.value_or(0);
+    text +=
+        fmt::format(". MFU is {}{:.{}f}%", unmodelled_pct >= kMuchUnmodelledPct ? "at least " : "",
+                    *steady->mfu_pct, *steady->mfu_pct < 10 ? 1 : 0);
+    if (unmodelled_pct > 0.5) {
       text += fmt::format(", with no model for {:.0f}% of the compute", unmodelled_pct);
     }
   }

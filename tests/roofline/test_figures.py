@@ -1,11 +1,13 @@
 """FLOPs, bytes, limits and MFU, from imported traces whose answers can be worked out by hand."""
 
 import json
+from dataclasses import replace
 
 import pytest
+from foreign_traces import write_kineto
 from harness import dprof, report, stats
 from operator_traces import (BYTES_PER_US, CHAIN, HALF_FLOPS_PER_US, MISALIGNED, STEPS, TUNED, Call,
-                             product, write_calls)
+                             elementwise, events_of, product, write_calls)
 
 NONE = ""
 Q, KV = [2, 128, 8, 64], [2, 256, 2, 64]
@@ -129,6 +131,20 @@ def test_peaks_are_those_of_the_model_and_of_the_rank_s_share_of_it(tmp_path, de
     assert row["Of Limit (%)"] == "50.0"
 
 
+@pytest.mark.parametrize("name, of_limit", [("NVIDIA H100 80GB HBM3", "20.0"),
+                                            ("NVIDIA H100 80GB HBM3 MIG 2g.20gb", "80.0")])
+def test_mig_divides_the_memory_s_bandwidth_and_mps_does_not(tmp_path, name, of_limit):
+    row = only_row(tmp_path, elementwise("tanh", 1, share=0.2), name=name, numSms=33)
+    assert row["Of Limit (%)"] == of_limit
+
+
+def test_a_call_counts_although_its_first_memset_gave_the_gpu_no_work(tmp_path):
+    events = events_of([replace(TUNED, memset_first=True)], ranks=1, host_us=0)
+    write_kineto(tmp_path / "trace.json", [each for each in events if each["cat"] != "gpu_memset"])
+    (row,) = stats(tmp_path, "operator_gpu_sum")
+    assert (int(row["Instances"]), int(row["FLOPs"])) == (STEPS, STEPS * 2 * 8192 * 4096 * 4096)
+
+
 def test_an_unknown_gpu_has_rates_but_no_limit(tmp_path):
     flops, tflops, _, *limit = roofline_of(only_row(tmp_path, MISALIGNED, name="NVIDIA H1000"))
     assert int(flops) > 0 and float(tflops) > 0 and limit == ["", ""]
@@ -156,7 +172,7 @@ def test_mfu_counts_products_over_the_whole_step(tmp_path):
     assert steady["mfu_pct"] == pytest.approx(mfu_pct, rel=0.001)
     unmodelled_pct = 100 * 500_000 / steady["budget"]["compute_ns"]
     assert steady["unmodelled_pct"] == pytest.approx(unmodelled_pct, rel=0.001)
-    assert (f"MFU is {mfu_pct:.0f}%, with no model for {unmodelled_pct:.0f}% of the compute"
+    assert (f"MFU is at least {mfu_pct:.0f}%, with no model for {unmodelled_pct:.0f}% of the"
             in " ".join(dprof("report", job).stdout.split()))
 
 

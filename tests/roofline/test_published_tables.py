@@ -47,6 +47,12 @@ def test_flops_and_gpu_time_of_every_product_agree_within_one_percent(trace):
         tensors = [ast.literal_eval(sizes) for sizes in re.findall(r"\[[\d,]*\]", row["Shapes"])]
         ours[key_of(row["Operator"], tensors)].update(
             flops=int(row["FLOPs"] or 0), ns=int(row["GPU Time (ns)"]))
+    # Its convolutions include the kernel that adds the bias, which is an `add_` of its own here.
+    for (operator, tensors), convolution in ours.items():
+        if operator == "aten::cudnn_convolution":
+            convolution["ns"] += sum(
+                figures["ns"] for (name, added), figures in ours.items()
+                if name == "aten::add_" and added[1:] == ((1, tensors[1][0], 1, 1),))
     theirs = published(trace)
     assert theirs
     for key, figures in theirs.items():

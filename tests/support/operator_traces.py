@@ -57,9 +57,9 @@ def events_of(calls, ranks, host_us):
     """The GPU runs the calls back to back, and the host then waits for it and works `host_us`."""
     events, start = [], 1000
 
-    def gpu_work(at, make):
+    def gpu_work(at, make, name="cudaLaunchKernel"):
         correlation = len(events) + 1
-        events.extend([launch(at, correlation), make(correlation)])
+        events.extend([launch(at, correlation, name), make(correlation)])
 
     def memory_op(category, name, length):
         return lambda correlation: event(category, name, gpu, length, 0, 7, device=0, stream=7,
@@ -72,7 +72,7 @@ def events_of(calls, ranks, host_us):
             events.append(event("cpu_op", call.operator, host + 1, 8, **call.arguments()))
             gpu = max(gpu, host + 10)
             if call.memset_first:
-                gpu_work(host + 2, memory_op("gpu_memset", "Memset (Device)", 1))
+                gpu_work(host + 2, memory_op("gpu_memset", "Memset (Device)", 1), "cudaMemsetAsync")
                 gpu += 1
             gpu_work(host + 5, memory_op("gpu_memcpy", call.copy, call.us) if call.copy else (
                 lambda correlation: kernel(

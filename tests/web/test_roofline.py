@@ -13,8 +13,9 @@ def dots_in(browser, colour):
         const [canvas, colour] = arguments;
         const hex = getComputedStyle(document.documentElement).getPropertyValue(colour).trim();
         const wanted = [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
-        const {data, width} = canvas.getContext("2d").getImageData(0, 0, canvas.width,
-                                                                   canvas.height);
+        const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+        copy.drawImage(canvas, 0, 0);
+        const {data, width} = copy.getImageData(0, 0, canvas.width, canvas.height);
         const tops = [];
         for (let at = 0, last = -9; at < data.length; at += 4) {
           if (data[at + 3] === 255 && wanted.every((channel, i) => data[at + i] === channel)) {

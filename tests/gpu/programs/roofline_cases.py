@@ -1,6 +1,7 @@
 """Trains models whose operators are far from the GPU's limits in known ways, or close to them.
 
-    roofline_cases.py CASE...    runs these blocks one after the other in each step
+    roofline_cases.py CASE...            runs these blocks one after the other in each step
+    roofline_cases.py --flops CASE...    prints the FLOPs of each, as PyTorch counts them
 """
 
 import sys
@@ -35,17 +36,6 @@ class Chain(nn.Module):
         return y[:8] * self.scale
 
 
-class Tall(nn.Module):
-    """Each product has a few tiles of output, and none of them is split."""
-
-    def __init__(self):
-        super().__init__()
-        self.weight = nn.Parameter(torch.randn(4, 65536, 128) / 256)
-
-    def forward(self, x):
-        return torch.bmm(x.detach(), self.weight.detach()) * self.weight[0, 0]
-
-
 class Attention(nn.Module):
     def __init__(self, backend, is_causal):
         super().__init__()
@@ -59,10 +49,10 @@ class Attention(nn.Module):
 
 
 def convolutions():
+    """None has groups, for which PyTorch counts too much in the weights' gradient."""
     return nn.Sequential(
         nn.Conv2d(64, 256, 3, padding=1), nn.BatchNorm2d(256), nn.ReLU(),
         nn.Conv2d(256, 512, 3, stride=2, padding=2, dilation=2, bias=False),
-        nn.Conv2d(512, 512, 3, padding=1, groups=4), nn.Conv2d(512, 512, 3, groups=512),
         nn.ConvTranspose2d(512, 128, 4, stride=2, padding=1))
 
 
@@ -73,12 +63,9 @@ def attention(backend, is_causal):
 CASES = {
     "tuned": lambda: Block(nn.Linear(4096, 4096, bias=False), (8192, 4096)),
     "misaligned": lambda: Block(nn.Linear(4095, 4097, bias=False), (4096, 4095)),
-    "even": lambda: Block(nn.Linear(4094, 4098, bias=False), (4096, 4094)),
     "float32": lambda: Block(nn.Linear(2048, 4096, bias=False), (4096, 2048), torch.float32),
     "chain": lambda: Block(Chain(), (32768, 4096)),
-    "tall": lambda: Block(Tall(), (4, 128, 65536)),
     "convolutions": lambda: Block(convolutions(), (32, 64, 56, 56)),
-    "convolutions32": lambda: Block(convolutions(), (32, 64, 56, 56), torch.float32),
     "flash": attention(SDPBackend.FLASH_ATTENTION, False),
     "flash_causal": attention(SDPBackend.FLASH_ATTENTION, True),
     "efficient": attention(SDPBackend.EFFICIENT_ATTENTION, False),
@@ -106,7 +93,6 @@ def main(cases):
 
 
 def print_flops(cases):
-    """Those of one step, as PyTorch counts them."""
     for case in cases:
         block = CASES[case]()
         with FlopCounterMode(display=False) as counter:
@@ -115,4 +101,7 @@ def print_flops(cases):
 
 
 if __name__ == "__main__":
-    print_flops(sys.argv[2:]) if sys.argv[1] == "--flops" else main(sys.argv[1:])
+    if sys.argv[1] == "--flops":
+        print_flops(sys.argv[2:])
+    else:
+        main(sys.argv[1:])

@@ -37,6 +37,9 @@ const HEIGHT = 340;
 const POINTER_REACH = 6;
 const LABELLED_POINTS = 4;
 const LABEL_HEIGHT = 14;
+/** An operator on a few numbers would stretch the axis over many decades. The table still has it. */
+const LEAST_DRAWN_PCT = 0.25;
+const LONGEST_SHAPES = 64;
 
 /** @param {Point} point */
 const intensityOf = ({ flops, bytes }) => flops / bytes;
@@ -108,15 +111,16 @@ function drawRoofs(pen, { roofs, bytes_per_s }, across, up) {
     pen.stroke();
     write(pen, `${arithmetic}: ${flopRate(flops_per_s)}`, ridge - 12, y - 4, { align: "right", ink: "ink" });
   }
-  const slope = Math.sqrt((first * roofs[roofs.length - 1].flops_per_s) / bytes_per_s);
-  write(pen, `Memory: ${rate(bytes_per_s)}`, across.at(slope), up.at(slope * bytes_per_s) - 12,
-    { align: "right", ink: "ink" });
+  const memory = `Memory: ${rate(bytes_per_s)}`;
+  const end = 10 ** (Math.log10(first) + (across.high - across.low) * (pen.measureText(memory).width + 8) /
+    (right - across.at(10 ** across.low)));
+  write(pen, memory, across.at(end), up.at(end * bytes_per_s) - 9, { align: "right", ink: "ink" });
 }
 
 /** @typedef {{point: Point, x: number, y: number, radius: number}} Dot */
 
 /**
- * Names the largest dots, each below itself, where no other name is.
+ * Names the largest dots, each below itself, where no other name or dot is.
  * @param {Pen} pen
  * @param {Dot[]} dots
  * @param {Frame} frame
@@ -131,7 +135,9 @@ function labelDots(pen, dots, frame) {
       y: y + radius + 9, width };
     const isFree = labels.every((other) => Math.abs(other.y - own.y) > LABEL_HEIGHT ||
       other.x > own.x + width || own.x > other.x + other.width);
-    if (isFree && own.y < frame.top + frame.height) {
+    const hidesDot = dots.some((dot) => Math.abs(dot.y - own.y) < dot.radius + 5 &&
+      dot.x + dot.radius > own.x && dot.x - dot.radius < own.x + width);
+    if (isFree && !hidesDot && own.y < frame.top + frame.height) {
       labels.push(own);
       write(pen, name, own.x, own.y, { ink: "ink", width });
     }
@@ -156,7 +162,8 @@ const tipOf = (point) => ({
  * @returns {import("./chart.js").Drawing}
  */
 const drawing = (roofline) => (pen, width) => {
-  const { points, roofs, bytes_per_s } = roofline;
+  const { roofs, bytes_per_s } = roofline;
+  const points = roofline.points.filter(({ time_pct }, i) => i === 0 || time_pct >= LEAST_DRAWN_PCT);
   const frame = { left: 84, top: 8, width: width - 96, height: HEIGHT - 46 };
   const peaks = roofs.map(({ flops_per_s }) => flops_per_s);
   const ridges = peaks.map((peak) => peak / bytes_per_s);
@@ -212,7 +219,8 @@ export function rooflineCard(context) {
         const byte_rate = (1e9 * point.bytes) / call_ns;
         return {
           name, shapes, time_pct, call_ns, of_limit_pct, limit, byte_rate, byte_rate_text: rate(byte_rate),
-          flop_rate: rateOf(point), flop_rate_text: flopRate(rateOf(point)),
+          flop_rate: rateOf(point), flop_rate_text: flopRate(rateOf(point)), shapes_in_full: shapes,
+          shapes_text: shapes.length > LONGEST_SHAPES ? `${shapes.slice(0, LONGEST_SHAPES)}…` : shapes,
         };
       }),
     }),
