@@ -26,10 +26,7 @@ class Allocator:
 
     def change(self, mebibytes):
         if self.allocated + mebibytes * MIB > CAPACITY:
-            # PyTorch calls the observer from C++, so that this frame is not the user's.
-            exec(compile("observe(0, asked, CAPACITY, CAPACITY - peak)", "<allocator>", "exec"),
-                 {"observe": self.observer, "asked": mebibytes * MIB, "CAPACITY": CAPACITY,
-                  "peak": self.peak})  # raises
+            self.observer(0, mebibytes * MIB, CAPACITY, CAPACITY - self.peak)  # raises
             raise MemoryError
         self.allocated += mebibytes * MIB
         self.peak = max(self.peak, self.allocated)
