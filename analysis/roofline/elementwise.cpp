@@ -74,11 +74,10 @@ Work elementwise_of(std::vector<Tensor> reads, Tensor result) {
   for (const Tensor& tensor : reads) {
     bytes += tensor.bytes();
   }
-  return {.type = result.type,
-          .flops = result.elements(),
-          .bytes = bytes,
-          .reads = std::move(reads),
-          .result = std::move(result)};
+  Work work{.type = result.type, .flops = result.elements(), .bytes = bytes};
+  work.reads = std::move(reads);
+  work.result = std::move(result);
+  return work;
 }
 
 Work concatenation_of(const std::vector<Tensor>& parts) {

@@ -10,6 +10,8 @@ namespace {
 
 /// The collector and the importer both cut a list of tensors somewhere above this length.
 constexpr std::size_t kLongestWholeShapes = 450;
+/// No GPU holds a tensor of this many, and products of such sizes would overflow.
+constexpr double kMostElements = 1e13;
 
 std::string_view take_until(std::string_view& text, std::string_view separator) {
   const std::string_view part = text.substr(0, text.find(separator));
@@ -68,6 +70,9 @@ std::optional<Inputs> Inputs::of(const Origin& origin) {
       return std::nullopt;
     }
     inputs.tensors.push_back({type, std::move(*sizes)});
+    if (inputs.tensors.back().elements() > kMostElements) {
+      return std::nullopt;
+    }
   }
   for (std::string_view rest = origin.scalars; !rest.empty();) {
     std::string_view values = take_until(rest, " ");
