@@ -130,11 +130,8 @@ class Comparison {
  public:
   Comparison(std::vector<Series> peers, const std::vector<int>& judged, Tolerance tolerance)
       : judged_(judged), tolerance_(std::move(tolerance)), times_(std::move(peers)) {
-    // A peer that is late in most periods has no spikes over its median, and yet is not quiet.
-    Series to_low;
     for (const Series& own : times_) {
       usual_.push_back(lower_median(in_judged(own)));
-      to_low.push_back(quantile(in_judged(own), kQuietShare) - usual_.back());
     }
     const double noise_ns = noise_scale(times_, judged_, usual_);
     const std::size_t periods = times_.front().size();
@@ -149,7 +146,7 @@ class Comparison {
       spikes_.emplace_back(spikes.begin(), spikes.begin() + std::ssize(spikes) / 2);
     }
     if (!is_alone) {
-      quiet_spikes_ = quiet_of(spikes_, to_low, judged_.size() / kTailMargin + 1);
+      quiet_spikes_ = quiet_of(spikes_, below_usual(), judged_.size() / kTailMargin + 1);
     }
   }
 
@@ -169,6 +166,17 @@ class Comparison {
 
  private:
   Series in_judged(const Series& values) const { return in_periods(values, judged_); }
+
+  /// A peer that is late in most periods has no spikes over its median, and yet is not quiet. It
+  /// shows in a lower quartile that lies further below the median than noise would put it.
+  Series below_usual() const {
+    Series below;
+    for (std::size_t peer = 0; peer < times_.size(); ++peer) {
+      const double quartile = quantile(in_judged(times_[peer]), kQuietShare);
+      below.push_back(std::min(quartile + kQuartileSigmas * sigma_ - usual_[peer], 0.0));
+    }
+    return below;
+  }
 
   /// How far a peer is over its own usual time, beyond what the quiet peers are over theirs.
   double spike(std::size_t peer, int period) const {

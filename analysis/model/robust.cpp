@@ -37,8 +37,6 @@ double robust_sigma(Series values) {
 }
 
 double sigma_of_deviations(Series deviations) {
-  // Half of all normal noise lies within this many standard deviations of its median.
-  constexpr double kQuartileSigmas = 0.6745;
   return std::fmax(0, lower_median(std::move(deviations)) / kQuartileSigmas);
 }
 

@@ -5,6 +5,9 @@
 
 namespace dprof::analysis {
 
+/// Half of all normal noise lies within this many standard deviations of its median.
+constexpr double kQuartileSigmas = 0.6745;
+
 /// A duration in each iteration; NaN where it is not known.
 using Series = std::vector<double>;
 

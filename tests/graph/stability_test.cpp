@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "analysis/blame/outliers.h"
 #include "tests/graph/expectations.h"
 
 namespace dprof::simulator {
@@ -57,6 +58,27 @@ TEST(Stability, AddingAFaultRemovesNoFinding) {
       EXPECT_EQ(blamed_in(analysed(plan)), planted) << "seed " << seed;
     }
   }
+}
+
+TEST(Stability, EvenNoiseOfThePeersIsNoTailThatHidesSpikes) {
+  std::mt19937 random(1);
+  std::uniform_real_distribution noise(12e6, 17e6);
+  std::vector<int> judged(24);
+  std::iota(judged.begin(), judged.end(), 0);
+  int found = 0;
+  for (int job = 0; job < 20; ++job) {
+    std::vector<analysis::Series> peers(4, analysis::Series(judged.size()));
+    for (analysis::Series& peer : peers) {
+      std::ranges::generate(peer, [&] { return noise(random); });
+    }
+    EXPECT_THAT(analysis::find_outliers(peers, judged, {}), ::testing::IsEmpty());
+    for (std::size_t step = 0; step < judged.size(); step += 4) {
+      peers[1][step] += 8e6;
+    }
+    const std::vector<analysis::Outlier> late = analysis::find_outliers(peers, judged, {});
+    found += late.size() == 1 && late[0].peer == 1 ? 1 : 0;
+  }
+  EXPECT_GE(found, 18);
 }
 
 TEST(Stability, ThreeOfFourRanksCanBeLateNowAndThen) {
