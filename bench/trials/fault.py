@@ -4,7 +4,7 @@ import dataclasses
 import json
 from pathlib import Path
 
-STEPS = 28
+STEPS = 28  # Those that dprof sees. As many follow with the fault removed.
 RANKS = 4
 SIDES = {"sleep": "host", "spin": "host", "kernel": "gpu", "multiprocessors": "gpu"}
 REASONS = {"kernel": "more_work", "multiprocessors": "slower_device"}
@@ -13,8 +13,11 @@ REASONS = {"kernel": "more_work", "multiprocessors": "slower_device"}
 READY = "ready-{rank}"  # The rank has started up and done its first step.
 FAULT = "fault.json"  # Lets the ranks go on. A control's has no ranks.
 STEP_ENDS = "step-ends-{rank}.json"
+GO_ON = "go-on"  # Lets the ranks run the steps without the fault.
+LATER_STEP_ENDS = "later-step-ends-{rank}.json"
 LEAVE = "leave"  # Lets the ranks end.
-RUN = "run.dprof"
+RECORDING = "recording.dprof"
+RUN = "run.dprof"  # The recording as it was before the fault was removed.
 
 
 def publish(path: Path, value: object) -> None:
@@ -42,9 +45,8 @@ def load_fault(folder: Path) -> Fault:
     return Fault(**json.loads((folder / FAULT).read_text()))
 
 
-def step_times_s(folder: Path) -> list[float]:
+def step_times_s(folder: Path, name: str = STEP_ENDS) -> list[float]:
     """By the ranks' own clock, from one step's last end to the next's. The first has no start."""
-    ranks = [json.loads((folder / STEP_ENDS.format(rank=rank)).read_text())
-             for rank in range(RANKS)]
+    ranks = [json.loads((folder / name.format(rank=rank)).read_text()) for rank in range(RANKS)]
     ends = [max(step) for step in zip(*ranks)]
     return [float("nan"), *(end - start for start, end in zip(ends, ends[1:]))]

@@ -73,7 +73,7 @@ def transpose() -> None:
 def main() -> None:
     planter = Planter(WORLD.rank)
     step = globals()[sys.argv[1]]
-    for _ in range(STEPS):
+    for _ in range(2 * STEPS):
         step()
         planter.after_step()
 

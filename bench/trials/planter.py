@@ -6,7 +6,8 @@ import time
 from pathlib import Path
 from typing import Callable
 
-from fault import FAULT, LEAVE, READY, STEP_ENDS, STEPS, Fault, load_fault, publish
+from fault import (FAULT, GO_ON, LATER_STEP_ENDS, LEAVE, READY, STEP_ENDS, STEPS, Fault, load_fault,
+                   publish)
 
 
 def spin(seconds: float) -> None:
@@ -39,6 +40,10 @@ class Planter:
             self.fault = load_fault(Path())
         elif done == STEPS:
             publish(Path(STEP_ENDS.format(rank=self.rank)), self.ends)
+            wait_for(GO_ON)
+            self.fault = Fault()
+        elif done == 2 * STEPS:
+            publish(Path(LATER_STEP_ENDS.format(rank=self.rank)), self.ends[STEPS:])
             wait_for(LEAVE)
         elif self.rank in self.fault.ranks and self.fault.delay_s and done % self.fault.every == 0:
             self.delays[self.fault.kind](self.fault.delay_s)

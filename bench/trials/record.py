@@ -15,7 +15,8 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, Iterator, Mapping
 
-from fault import LEAVE, RANKS, READY, RUN, STEP_ENDS, STEPS, Fault, step_times_s
+from fault import (GO_ON, LATER_STEP_ENDS, LEAVE, RANKS, READY, RECORDING, RUN, STEP_ENDS, STEPS,
+                   Fault, step_times_s)
 
 HERE = Path(__file__).resolve().parent
 MATRIX = HERE.parents[1] / "tests" / "frameworks" / "jobs"
@@ -39,6 +40,8 @@ LOOPBACK = {
     "OMPI_MCA_mpi_yield_when_idle": "1", "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
 GPU_TRIALS_AT_ONCE = 4
 PATIENCE_S = 180
+# Until the records of a step are in the run directory.
+FLUSH_S = 1.0
 
 
 class Job:
@@ -47,7 +50,7 @@ class Job:
     def __init__(self, folder: Path, build: Path) -> None:
         folder.mkdir(parents=True)
         self.folder = folder
-        self.wrapper = [str(build / "bin" / "dprof-wrap"), "-o", RUN, "--report", "false"]
+        self.wrapper = [str(build / "bin" / "dprof-wrap"), "-o", RECORDING, "--report", "false"]
         self.processes: list[subprocess.Popen[bytes]] = []
 
     def launch(self, command: list[str], variables: Mapping[str, object]) -> None:
@@ -68,7 +71,15 @@ class Job:
         fault.save(self.folder)
         self.wait_for(STEP_ENDS)
 
+    def keep_recording(self) -> None:
+        shutil.copytree(self.folder / RECORDING, self.folder / RUN)
+
+    def measure_without_fault(self) -> None:
+        (self.folder / GO_ON).touch()
+        self.wait_for(LATER_STEP_ENDS)
+
     def release(self) -> None:
+        (self.folder / GO_ON).touch()
         (self.folder / LEAVE).touch()
 
     def __enter__(self) -> "Job":
@@ -80,6 +91,7 @@ class Job:
             if error:
                 process.terminate()
             process.wait()
+        shutil.rmtree(self.folder / RECORDING, ignore_errors=True)
 
 
 def draw_fault(seed: str, kinds: list[str]) -> Fault:
@@ -95,6 +107,10 @@ def measure_pair(control: Job, faulty: Job, fault: Fault) -> None:
     if fault.kind != "multiprocessors":
         fault.delay_s = fault.share * statistics.median(step_times_s(control.folder)[2:])
     faulty.measure(fault)
+    time.sleep(FLUSH_S)
+    control.keep_recording()
+    faulty.keep_recording()
+    faulty.measure_without_fault()
 
 
 def launch_on_gpu(job: Job, script: str, fault: Fault, caches: Path) -> None:
@@ -104,7 +120,7 @@ def launch_on_gpu(job: Job, script: str, fault: Fault, caches: Path) -> None:
         loses = fault.share if fault.kind == "multiprocessors" and rank in fault.ranks else 0
         command = [sys.executable, str(HERE / "gpu_rank.py"), str(MATRIX / f"{script}.py")]
         job.launch(job.wrapper + command, {
-            **GPU_JOBS[script], "DEVICE": "cuda", "STEPS": STEPS, "RANK": rank, "LOCAL_RANK": 0,
+            **GPU_JOBS[script], "DEVICE": "cuda", "STEPS": 2 * STEPS, "RANK": rank, "LOCAL_RANK": 0,
             "WORLD_SIZE": RANKS, "MASTER_PORT": port, "NCCL_HOSTID": f"host{rank}",
             "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": round(100 / RANKS / (1 + loses), 1),
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": 1,

@@ -2,8 +2,10 @@
 """How often blame is right on real jobs with faults planted at random, and how near the gain is.
 
 GPU trials are the framework matrix's jobs under MPS, and the others are MPI jobs on the CPU
-(see mpi_rank.py). Each has a healthy control, and the true gain is the difference of their step
-times. The analysis is tuned on trials with even numbers only, so the odd ones give the figures.
+(see mpi_rank.py). Each has a healthy control. The true gain is measured by removing the fault from
+the running job, since two starts of one job differ by a few percent; a GPU's share cannot be given
+back, so that is held against the control. The analysis is tuned on trials with even numbers only,
+so the odd ones give the figures.
 """
 
 import argparse
@@ -15,7 +17,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from fault import REASONS, RUN, SIDES, STEPS, Fault, load_fault, step_times_s
+from fault import LATER_STEP_ENDS, REASONS, RUN, SIDES, STEPS, Fault, load_fault, step_times_s
 from planter import delaying_lines
 from record import RECORDERS, lacking
 
@@ -36,10 +38,14 @@ class Outcome:
     summary: str
 
 
-def stragglers_of(build: Path, run: Path) -> list[Any]:
-    text = subprocess.run([build / "bin" / "dprof", "report", "--format", "json", run / RUN],
-                          check=True, capture_output=True).stdout
-    return [each for each in json.loads(text)["findings"] if each["kind"] == "straggler"]
+def report_of(build: Path, run: Path) -> Any:
+    return json.loads(subprocess.run(
+        [build / "bin" / "dprof", "report", "--format", "json", run / RUN],
+        check=True, capture_output=True).stdout)
+
+
+def stragglers_in(result: Any) -> list[Any]:
+    return [each for each in result["findings"] if each["kind"] == "straggler"]
 
 
 def noise_of_mean(steps: list[float]) -> float:
@@ -49,6 +55,10 @@ def noise_of_mean(steps: list[float]) -> float:
 def step_gain_s(straggler: Any) -> float:
     """A run in which no iterations were found has only a gain for the whole of it."""
     return float(straggler["step_gain_ns"] or straggler["gain_ns"] / STEPS) / 1e9
+
+
+def share_delayed(fault: Fault, first_step: int) -> float:
+    return statistics.mean(step % fault.every == 0 for step in range(first_step, STEPS))
 
 
 def is_borne_out(straggler: Any, steps: list[float]) -> bool:
@@ -71,16 +81,22 @@ def is_explained(straggler: Any, fault: Fault) -> bool:
 def judge(build: Path, trial: Path) -> Outcome:
     fault = load_fault(trial / "faulty")
     control, faulty = (step_times_s(trial / name) for name in ("control", "faulty"))
-    healthy = control[WARM_UP:]
+    healthy = (control if fault.kind == "multiprocessors"
+               else step_times_s(trial / "faulty", LATER_STEP_ENDS))[WARM_UP:]
+    result = report_of(build, trial / "faulty")
+    # dprof's gain is a mean over the steps after its own warm-up, which can be delayed more or less
+    # often than those that are timed here.
+    warm_up = max(2, sum(each["class"] == "warmup" for each in result["iterations"]))
     gain_s = statistics.mean(faulty[WARM_UP:]) - statistics.mean(healthy)
+    gain_s *= share_delayed(fault, warm_up) / share_delayed(fault, WARM_UP)
     # Two runs of one job differ by a percent or two, whatever the noise within each.
     slowed = gain_s > max(3 * 2**0.5 * noise_of_mean(healthy), 0.02 * statistics.mean(healthy))
 
-    found = stragglers_of(build, trial / "faulty")
+    found = stragglers_in(result)
     blamed = {(rank, each["cause"]) for each in found for rank in each["ranks"]}
     right = blamed == {(rank, SIDES[fault.kind]) for rank in fault.ranks}
     predicted_s = sum(map(step_gain_s, found))
-    in_control = stragglers_of(build, trial / "control")
+    in_control = stragglers_in(report_of(build, trial / "control"))
     return Outcome(
         slowed, right, abs(predicted_s / gain_s - 1) if slowed and right else None,
         SIDES[fault.kind], right and all(is_explained(each, fault) for each in found),
