@@ -1,6 +1,7 @@
 #include "analysis/host/places.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
@@ -31,6 +32,32 @@ FrameTimes inclusive_times(const CodeProfile& profile) {
     }
   }
   return times;
+}
+
+std::string without_folders(std::string_view text) {
+  Frame frame = Frame::read(text);
+  frame.file.remove_prefix(frame.file.rfind('/') + 1);
+  return frame.text();
+}
+
+/// Ranks may run copies of one program from different folders, as Ray's workers do. This gives
+/// `other` with each frame spelled as it is in `own`.
+CodeProfile with_folders_of(const CodeProfile& own, const CodeProfile& other) {
+  const FrameTimes own_frames = inclusive_times(own);
+  std::map<std::string, std::string_view> spellings;
+  for (const auto& [frame, time] : own_frames) {
+    spellings.try_emplace(without_folders(frame), frame);
+  }
+  CodeProfile respelled;
+  for (const auto& [stack, time] : other) {
+    std::vector<std::string_view> frames = frames_of(stack);
+    for (std::string_view& frame : frames) {
+      const auto known = spellings.find(without_folders(frame));
+      frame = known == spellings.end() || own_frames.contains(frame) ? frame : known->second;
+    }
+    respelled[fmt::to_string(fmt::join(frames, "\n"))].add(time);
+  }
+  return respelled;
 }
 
 bool is_significant(double ns, double variance) {
@@ -168,6 +195,7 @@ std::string Place::describe() const {
 }
 
 std::vector<Place> find_delaying_places(CodeComparison comparison) {
+  comparison.usual = with_folders_of(comparison.own, comparison.usual);
   std::vector<Place> places;
   while (places.size() < kMostPlaces) {
     const std::set<std::string_view> leading = leading_frames(comparison);

@@ -73,6 +73,16 @@ def test_a_line_that_all_ranks_run_is_named_where_it_is_slower(tmp_path):
     assert "computing" in late["message"] and "worker" not in late["advice"]
 
 
+def test_copies_of_a_script_in_different_folders_are_one_program(tmp_path):
+    fault = "time.sleep(0.05)\ntime.sleep(0.06 if world.rank == 1 else 0.03)  # here"
+    scripts = [write_job(tmp_path / f"copy-{rank}", fault) for rank in range(3)]
+    run(*mpirun(3), WRAP, "-o", "run.dprof", "--report", "false", "sh", "-c",
+        f'exec {sys.executable} "$PWD/copy-$OMPI_COMM_WORLD_RANK/job.py"', cwd=tmp_path)
+    late = findings(report(tmp_path / "run.dprof"), "straggler")[0]
+    assert place_of(late) == (str(scripts[1]), line_of(scripts[1]), "<module>")
+    assert "no time" not in late["message"]
+
+
 def test_the_library_call_under_the_line_is_named(tmp_path):
     script = write_job(tmp_path, "if world.rank == 0: threading.Event().wait(0.04)  # here",
                        "import threading")
