@@ -124,7 +124,7 @@ void on_gloo_end(const void* range, void* /*context*/) {
   if (GlooCall* call = gloo_function(name) != nullptr ? exchange_call(range, range) : nullptr) {
     const std::int64_t now = ring::now_ns();
     write_record(ring::MpiCompletionRecord{.time = now, .operation = call->id});
-    dprof_range(ring::RangeClass::kAnnotation, name, "pytorch", call->start, now);
+    dprof_range(ring::RangeClass::kAnnotation, name, "gloo", call->start, now);
     call->range = nullptr;
   }
 }
