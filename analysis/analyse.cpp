@@ -141,7 +141,7 @@ class Diagnosis {
  private:
   void apply_rules(const Window& window, const Blame& blame, const FabricSummary& fabric) {
     if (window.replay && !window.graph.detailed.empty()) {
-      const findings::WindowContext context(window, *window.replay, blame, fabric);
+      const findings::WindowContext context(run_, window, *window.replay, blame, fabric);
       // Each holds a replay's memory while it runs.
       constexpr unsigned kMostAtOnce = 4;
       const unsigned threads = options_.threads != 0 ? options_.threads : usable_cores();

@@ -45,10 +45,6 @@ std::vector<int> count_work(std::span<const GpuSample> samples, const Batch& wor
 
 }  // namespace
 
-std::optional<double> CounterSums::Ratio::value() const {
-  return whole > 0 ? std::optional(part / whole) : std::nullopt;
-}
-
 std::optional<double> CounterSums::Ratio::pct() const {
   // Two counters are not latched in the very same cycle, so a part can just exceed its whole.
   return whole > 0 ? std::optional(100 * std::min(1.0, part / whole)) : std::nullopt;
@@ -69,8 +65,8 @@ void CounterSums::add(const GpuSample& sample) {
   add_to(kDram, sample.dram_throughput, kThousand, ns);
   add_to(kL1, sample.l1_hits, sample.l1_lookups, 1);
   add_to(kL2, sample.l2_hits, sample.l2_lookups, 1);
-  add_to(kConflicts, sample.bank_conflicts, sample.shared_wavefronts, 1);
-  add_to(kConflictRate, sample.bank_conflicts, ns, 1);
+  add_to(kConflicts, sample.bank_conflicts, sample.shared_wavefronts, ns);
+  add_to(kConflictCycles, sample.bank_conflicts, sample.sm_active, ns);
 }
 
 void CounterSums::merge(const CounterSums& other) {

@@ -30,15 +30,14 @@ class CounterSums {
   std::optional<double> l2_hit_pct() const { return ratios_[kL2].pct(); }
   /// Of the passes through shared memory, those that a bank conflict caused.
   std::optional<double> bank_conflict_pct() const { return ratios_[kConflicts].pct(); }
-  /// Those passes in each nanosecond, on the whole GPU.
-  std::optional<double> bank_conflicts_per_ns() const { return ratios_[kConflictRate].value(); }
+  /// Of the active multiprocessors' cycles, those that these passes took.
+  std::optional<double> conflict_cycles_pct() const { return ratios_[kConflictCycles].pct(); }
 
  private:
   struct Ratio {
     double part = 0;
     double whole = 0;
 
-    std::optional<double> value() const;
     std::optional<double> pct() const;
   };
   enum Figure : std::uint8_t {
@@ -49,7 +48,7 @@ class CounterSums {
     kL1,
     kL2,
     kConflicts,
-    kConflictRate,
+    kConflictCycles,
     kFigures
   };
 

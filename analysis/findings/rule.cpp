@@ -12,9 +12,10 @@
 
 namespace dprof::analysis::findings {
 
-WindowContext::WindowContext(const Window& window, const Replay& own_replay, const Blame& own_blame,
-                             const FabricSummary& run_fabric)
-    : job(window.job),
+WindowContext::WindowContext(const Run& own_run, const Window& window, const Replay& own_replay,
+                             const Blame& own_blame, const FabricSummary& run_fabric)
+    : run(own_run),
+      job(window.job),
       graph(window.graph),
       paths(window.paths),
       replay(own_replay),

@@ -13,9 +13,10 @@ namespace dprof::analysis::findings {
 
 /// A window that has some detailed periods.
 struct WindowContext {
-  WindowContext(const Window& window, const Replay& own_replay, const Blame& own_blame,
-                const FabricSummary& run_fabric);
+  WindowContext(const Run& own_run, const Window& window, const Replay& own_replay,
+                const Blame& own_blame, const FabricSummary& run_fabric);
 
+  const Run& run;
   const Job& job;
   const Graph& graph;
   const std::vector<Path>& paths;

@@ -22,6 +22,7 @@
   RULE(small_copies)                \
   RULE(allocation_in_loop)          \
   RULE(inefficient_kernel)          \
+  RULE(bank_conflicts)              \
   RULE(low_occupancy)
 
 namespace dprof::analysis::findings {

@@ -172,7 +172,7 @@ class SlowCollectiveRule : public Rule {
       }
       const Blame nobody{
           .bases = context.bases.restricted(window.graph, context.delays.first_period(number))};
-      const WindowContext again(window, *window.replay, nobody, context.result.fabric);
+      const WindowContext again(context.run, window, *window.replay, nobody, context.result.fabric);
       for (auto& [key, alike] : transfers_by_kind(again)) {
         kinds_[key].slowdown.add(again, std::move(alike), kinds_[key].times_ns.lower());
       }

@@ -10,6 +10,7 @@ function(dprof_fake_library target name version)
 endfunction()
 dprof_fake_library(fake_nvml nvidia-ml 1)
 dprof_fake_library(fake_dcgm dcgm 4)
+dprof_fake_library(refusing_driver cuda 1)
 dprof_fake_library(fake_allocator c10_cuda 1)
 
 if(MPI_FOUND)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import socket
 import sys
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from wrapped import job
 
 JOBS = SOURCE / "tests" / "frameworks" / "jobs"
 STEPS = 12
+# For every traced job, as in DPROF_MATRIX_OPTIONS=--gpu-counters.
+EXTRA_OPTIONS = os.environ.get("DPROF_MATRIX_OPTIONS", "").split()
 
 
 @dataclass
@@ -49,7 +52,8 @@ class Testbed:
 
     def run_traced(self, folder, *words, options=(), **variables):
         """The same under dprof-wrap, which records into run.dprof in the folder."""
-        return self.run(folder, *words, wrapper=[WRAP, "-o", "run.dprof", *options], **variables)
+        wrapper = [WRAP, "-o", "run.dprof", *EXTRA_OPTIONS, *options]
+        return self.run(folder, *words, wrapper=wrapper, **variables)
 
 
 def cpu_testbed():

@@ -34,7 +34,8 @@ std::vector<WantedCounter> wanted_counters() {
   return {
       {{{{"sm__cycles_active"}, kOfPeak}},
        [](Values values, GpuSample& sample) { sample.sm_active = thousandths(values[0]); }},
-      {{{{"tpc__warps_active_realtime", "sm__warps_active_realtime"}, kOfPeak}},
+      // Not tpc__warps_active_realtime: on GH100 it reads double, and wraps when the SMs are full.
+      {{{{"sm__warps_active"}, kOfPeak}},
        [](Values values, GpuSample& sample) { sample.warps_active = thousandths(values[0]); }},
       {{{{"sm__pipe_tensor_cycles_active_realtime"}, kOfPeak}},
        [](Values values, GpuSample& sample) { sample.tensor_active = thousandths(values[0]); }},
@@ -43,11 +44,12 @@ std::vector<WantedCounter> wanted_counters() {
        [](Values values, GpuSample& sample) {
          sample.dram_throughput = thousandths(values[0] + values[1]);
        }},
-      {{{{"l1tex__data_pipe_lsu_wavefronts_mem_shared"}, ".sum"},
+      {{{{"l1tex__data_pipe_lsu_wavefronts_mem_shared"}, kOfPeak},
+        {{"l1tex__data_pipe_lsu_wavefronts_mem_shared"}, ".sum"},
         {{"l1tex__data_bank_conflicts_pipe_lsu_mem_shared"}, ".sum"}},
        [](Values values, GpuSample& sample) {
-         sample.shared_wavefronts = whole(values[0]);
-         sample.bank_conflicts = whole(values[1]);
+         sample.shared_wavefronts = thousandths(values[0]);
+         sample.bank_conflicts = thousandths(values[0] * values[2] / std::max(values[1], 1.0));
        }},
       {{{{"l1tex__t_sectors"}, ".sum"}, {{"l1tex__t_sectors_lookup_hit"}, ".sum"}},
        [](Values values, GpuSample& sample) {
