@@ -1,4 +1,6 @@
 // Watches one job: its size, its progress, and how it is doing for whoever asks.
+#include <malloc.h>
+
 #include <algorithm>
 #include <chrono>
 #include <set>
@@ -292,6 +294,8 @@ void store_settings(const fs::path& directory, LiveSettings settings, const Live
 }  // namespace
 
 ObserverFactory live_observers(const LiveSettings& own) {
+  // A thread's own heap keeps what an analysis has freed at its top, even through malloc_trim.
+  mallopt(M_ARENA_MAX, 1);
   const LiveOptions options = LiveOptions::parse(own);
   const auto metrics =
       options.prometheus ? std::make_shared<MetricsServer>(*options.prometheus) : nullptr;
