@@ -134,6 +134,9 @@ class Memory:
         self.library.dprof_memory_phase(phase, self.origins.is_on)
 
     def check_devices(self) -> None:
+        # The question is a call of CUDA, which would show in the job's own trace.
+        if self.torch.autograd._profiler_enabled():
+            return
         cuda = self.torch.cuda
         # A device that holds nothing may have no context, and asking about it would make one.
         for device in filter(self.library.dprof_highest_memory, range(cuda.device_count())):
