@@ -80,8 +80,10 @@ def size_of(path: Path) -> int:
 
 
 class Bench:
-    def __init__(self, build: Path, scratch: Path, generations: int, rounds: int) -> None:
+    def __init__(self, build: Path, scratch: Path, generations: int, rounds: int,
+                 with_detailed_peers: bool) -> None:
         self.build, self.scratch = build, scratch
+        self.with_detailed_peers = with_detailed_peers
         self.generations, self.rounds = generations, rounds
         self.dprof = str(build / "bin" / "dprof")
         copies = [shutil.which("nsys"), *glob.glob("/opt/nvidia/nsight-compute/*/host/*/nsys")]
@@ -165,12 +167,13 @@ class Bench:
         tools = [Tool("untraced", []), self.bare_cupti(), self.wrapped("default"),
                  self.wrapped("no Python", "--python", "false"),
                  self.wrapped("counters", "--gpu-counters"),
-                 self.wrapped("sample", "--mode", "sample"), *self.nsys,
-                 *[Tool("nsys, operators", [*tool.prefix[:-1], f"{tool.prefix[-1]}-operators",
-                                            "--pytorch=autograd-shapes-nvtx,functions-trace"])
-                   for tool in self.nsys],
-                 Tool("torch.profiler", [], ["--profile"]),
-                 Tool("torch.profiler, stacks", [], ["--profile", "--detail"])]
+                 self.wrapped("sample", "--mode", "sample"), *self.nsys]
+        if self.with_detailed_peers:
+            tools += [Tool("nsys, operators", [*tool.prefix[:-1], f"{tool.prefix[-1]}-operators",
+                                               "--pytorch=autograd-shapes-nvtx,functions-trace"])
+                      for tool in self.nsys]
+            tools += [Tool("torch.profiler", [], ["--profile"]),
+                      Tool("torch.profiler, stacks", [], ["--profile", "--detail"])]
         workload = [sys.executable, str(Path(__file__).with_name("transformer.py"))]
         samples = self.sample(tools, workload, ["gpu-bound", "launch-bound", "Transformers"])
         limits = {("default", "gpu-bound"): 0.7, ("sample", "gpu-bound"): 0.2,
@@ -199,13 +202,16 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--only", choices=["callbacks", "mpi", "launches", "pytorch"])
+    parser.add_argument("--no-detailed-peers", action="store_true",
+                        help="leave out torch.profiler and nsys --pytorch, which take most time")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
     has_gpu = bool(shutil.which("nvidia-smi")) and (build / "tools" / "launches").exists()
     possible = {"callbacks": True, "mpi": (build / "bin" / "train-mpi").exists(),
                 "launches": has_gpu, "pytorch": has_gpu and bool(importlib.util.find_spec("torch"))}
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(build, Path(folder), *((1, 5) if arguments.quick else (3, 6)))
+        bench = Bench(build, Path(folder), *((1, 5) if arguments.quick else (3, 6)),
+                      with_detailed_peers=not arguments.no_detailed_peers)
         for part in [arguments.only] if arguments.only else possible:
             if possible[part]:
                 getattr(bench, part)()

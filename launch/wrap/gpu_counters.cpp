@@ -1,6 +1,7 @@
 #include "launch/wrap/gpu_counters.h"
 
 #include <fmt/format.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,6 +21,8 @@ namespace pm = collector::pm;
 constexpr Nanos kFirstPause = 200 * kMillisecond;
 constexpr int kPauseGrowthPct = 10;
 constexpr Nanos kLongestPause = 60 * kSecond;
+/// Evaluating a burst takes most of a second, which must not come out of the job's cores.
+constexpr int kLowestPriority = 19;
 
 // The words of the child's command line.
 enum GpuCounterWord : std::uint8_t { kUuidWord, kCuptiWord };
@@ -66,6 +69,7 @@ void sample_on_request(const std::string& uuid, pm::Sampler& sampler, WrapperLin
 
 void gpu_counter_main(const std::vector<std::string>& words) {
   WrapperLink wrapper(kGpuCounterProcessName);
+  setpriority(PRIO_PROCESS, 0, kLowestPriority);
   setenv("CUDA_VISIBLE_DEVICES", words.at(kUuidWord).c_str(), 1);
   // As a client of MPS, it could take the job's ranks down with it.
   setenv("CUDA_MPS_PIPE_DIRECTORY", "/dev/null", 1);
@@ -88,9 +92,10 @@ void GpuCounters::poll(Batch& rows, bool is_wanted) {
     }
   }
   for (auto& [index, gpu] : gpus_) {
-    if (is_wanted &&
-        std::ranges::find(rows.kernels, index, &Kernel::device) != rows.kernels.end() &&
-        gpu.lock.try_to_hold(transport::local_now())) {
+    const bool wants_burst =
+        is_wanted && std::ranges::find(rows.kernels, index, &Kernel::device) != rows.kernels.end();
+    gpu.was_wanted = gpu.was_wanted || wants_burst;
+    if (wants_burst && gpu.lock.try_to_hold(transport::local_now())) {
       if (!gpu.sampler) {
         gpu.sampler.emplace(
             std::vector{std::string(kGpuCounterProcessName), gpu.uuid, cupti_of(rank_)});
@@ -112,6 +117,9 @@ void GpuCounters::finish(Batch& rows) {
   for (auto& [index, gpu] : gpus_) {
     if (gpu.sampler) {
       gpu.sampler->finish(rows);
+    } else if (gpu.was_wanted) {
+      rows.add_source(metric::kGpuCountersSource, false,
+                      "on a GPU that is shared, only the first rank to run a kernel is sampled");
     }
   }
   gpus_.clear();

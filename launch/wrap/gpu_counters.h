@@ -34,6 +34,7 @@ class GpuCounters {
     std::string uuid;
     HostLock lock;
     std::optional<CounterProcess> sampler{};
+    bool was_wanted = false;
   };
 
   pid_t rank_;

@@ -55,6 +55,7 @@ class Run:
     python_samples = _Table()
     model_inputs = _Table()
     memory_readings = _Table()
+    gpu_samples = _Table()
     thread_states = _Table()
 
     def __init__(self, database: sqlite3.Connection) -> None:

@@ -194,6 +194,21 @@ void write_host_events(EventTables& tables) {
                      row.reserved_bytes, if_known(row.capacity_bytes),
                      if_known(row.requested_bytes), strings[row.holders], strings[row.stack]);
                });
+  tables.write("gpu_samples",
+               "gpu_uuid TEXT, sm_active_pct REAL, warps_active_pct REAL, tensor_active_pct REAL, "
+               "dram_throughput_pct REAL, shared_memory_pct REAL, bank_conflicts_pct REAL, "
+               "l1_lookups INTEGER, l1_hits INTEGER, l2_lookups INTEGER, l2_hits INTEGER",
+               Table::kGpuSamples, &Batch::gpu_samples,
+               [](const auto& add, const GpuSample& row, const StringTable& strings) {
+                 const auto pct = [](std::int64_t thousandths) {
+                   return thousandths < 0 ? std::nullopt
+                                          : std::optional(static_cast<double>(thousandths) / 10);
+                 };
+                 add(strings[row.gpu], pct(row.sm_active), pct(row.warps_active),
+                     pct(row.tensor_active), pct(row.dram_throughput), pct(row.shared_wavefronts),
+                     pct(row.bank_conflicts), if_known(row.l1_lookups), if_known(row.l1_hits),
+                     if_known(row.l2_lookups), if_known(row.l2_hits));
+               });
   tables.write("thread_states", "thread INTEGER, state TEXT", Table::kThreadStates,
                &Batch::thread_states,
                [](const auto& add, const ThreadState& row, const StringTable&) {

@@ -1,11 +1,12 @@
 """--gpu-counters on a real GPU, against Nsight Compute's figures for the same kernels."""
 
+import contextlib
 import csv
 import json
 import shutil
 
 import pytest
-from gpu_host import needs_gpu
+from gpu_host import mps_daemon, needs_gpu
 from harness import dprof, report, stats
 from matrix import gpu_testbed
 
@@ -51,6 +52,16 @@ def test_the_figures_are_within_ten_points_of_ncus(counted, tmp_path):
         assert row["Mixed"] == "no"
         for column, metric in METRICS.items():
             assert float(row[column]) == pytest.approx(expected[metric], abs=10), (kernel, column)
+
+
+@pytest.mark.parametrize("daemon", [contextlib.nullcontext({}), mps_daemon()], ids=["alone", "mps"])
+def test_bursts_never_come_between_kernels_that_wait_for_each_other(counted, daemon, tmp_path):
+    with daemon as variables:
+        results = gpu_testbed(variables).run_traced(
+            tmp_path / "job", "waiting_kernels", 1, options=["--gpu-counters"])
+    assert results == [{"gave_up": 0}]
+    rows = stats(tmp_path / "job" / "run.dprof", "kernel_counter_sum")
+    assert int(row_of(rows, "wait_for")["Samples"]) > 5000
 
 
 def test_bank_conflicts_are_counted_and_named(counted):

@@ -14,6 +14,9 @@ namespace {
 constexpr Nanos kSampleInterval = 20 * kMicrosecond;
 /// With room for a burst that ends late, and for GPUs that count cycles, of which 1.5 pass in 1 ns.
 constexpr auto kMostSamples = static_cast<std::uint32_t>(2 * kLongestBurst / kSampleInterval);
+/// CUPTI takes some 200 µs of CPU to evaluate a sample. Using only one in so many costs as much as
+/// a shorter burst, and covers more of a long step.
+constexpr std::size_t kSampleStride = 3;
 constexpr std::size_t kHardwareBufferBytes = std::size_t{256} << 20;
 
 std::uint64_t clock_for_cupti() {
@@ -87,7 +90,7 @@ std::vector<GpuSample> Sampler::decode(void* session, const MetricSet& set) {
   const std::size_t count = cupti_(DataInfo{.data = data_.data(), .bytes = data_.size()}).completed;
   std::vector<GpuSample> samples;
   // The first sample counts from before the start.
-  for (std::size_t index = 1; index < count; ++index) {
+  for (std::size_t index = 1; index < count; index += kSampleStride) {
     const SampleInfo info = cupti_(SampleInfo{
         .session = session, .data = data_.data(), .bytes = data_.size(), .sample = index});
     GpuSample sample{.start = {static_cast<Nanos>(info.start)},
