@@ -117,19 +117,22 @@ const DeviceMemory& device_of_error(const GpuMemory& memory, const MemoryError& 
 }
 
 /// One finding for all ranks that stopped at the same line. It describes the first of them.
-Finding out_of_memory(const GpuMemory& memory, const std::vector<const MemoryError*>& errors) {
+Finding out_of_memory(const Result& result, const std::vector<const MemoryError*>& errors) {
   const MemoryError& error = *errors.front();
-  const DeviceMemory& device = device_of_error(memory, error);
+  const DeviceMemory& device = device_of_error(result.memory, error);
+  const Nanos lead_ns = result.median_iteration_ns.value_or(kSecond);
   std::set<Rank> ranks;
   for (const MemoryError* each : errors) {
     ranks.insert(each->rank);
   }
-  Finding finding{.kind = "out_of_memory",
-                  .ranks = {ranks.begin(), ranks.end()},
-                  .cause = std::string(name_of(error.outcome)),
-                  .advice = error_advice(error, device),
-                  .evidence = error_evidence(error, device),
-                  .where = where_of_error(error)};
+  Finding finding{
+      .kind = "out_of_memory",
+      .ranks = {ranks.begin(), ranks.end()},
+      .cause = std::string(name_of(error.outcome)),
+      .advice = error_advice(error, device),
+      .evidence = error_evidence(error, device),
+      .example = AlignedInterval{std::max(result.extent.start, error.time - lead_ns), error.time},
+      .where = where_of_error(error)};
   const auto with = [](std::string_view before, const std::string& text) {
     return text.empty() ? text : std::string(before) + text;
   };
@@ -166,7 +169,7 @@ std::string forecast(const DeviceMemory& device, const MemoryGrowth& growth, con
                                              static_cast<double>(result.steady->mean_step_ns) /
                                              static_cast<double>(kSecond)
                                        : 0;
-  return fmt::format("At that rate its peak fills the {} that it can have within {} more{}.",
+  return fmt::format("At that rate its peak fills the {} that it can have within another {}{}.",
                      format_bytes(device.capacity_bytes.value_or(device.device_bytes.value_or(0))),
                      counted(*growth.steps_left, "step"),
                      result.steady ? ", or " + rough_duration(seconds) : "");
@@ -245,7 +248,7 @@ std::vector<Finding> memory_findings(const Result& result) {
   std::vector<Finding> all;
   all.reserve(by_line.size() + 1);
   for (const auto& errors : by_line) {
-    all.push_back(out_of_memory(result.memory, errors));
+    all.push_back(out_of_memory(result, errors));
   }
   if (std::optional<Finding> growth = memory_growth(result)) {
     all.push_back(std::move(*growth));

@@ -44,7 +44,7 @@ def test_a_leak_is_named_with_when_it_runs_out(tmp_path, steps, kept):
     result = report(write_memory_job(tmp_path / "job", steps * [100], course))
     (leak,) = findings(result, "memory_growth")
     growth = result["memory"]["ranks"][1]["growth"]
-    assert leak["ranks"] == [1] and f"{growth['steps_left']:,} steps more" in leak["message"]
+    assert leak["ranks"] == [1] and f"another {growth['steps_left']:,} steps" in leak["message"]
     assert growth["bytes_per_step"] == pytest.approx(4 * MIB, rel=0.15)
     assert growth["steps_left"] == pytest.approx((GPU_BYTES / MIB - 200 - max(course)) / 4, rel=0.2)
 

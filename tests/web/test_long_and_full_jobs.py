@@ -43,6 +43,9 @@ def test_an_out_of_memory_error_leads_the_page(browser, tmp_path):
     error = reading(3 * STEP_US + 2000, 8000 * MIB, "[OutOfMemory]", Bytes=500 * MIB)
     browser.open(html(write_memory_job(tmp_path / "job", 3 * [100], last_events=[error]), tmp_path))
     assert "Rank 0 ran out of GPU memory" in browser.text("[data-card=verdict]")
+    browser.click(".finding.stopping button")
+    place = place_with(browser, view="timeline")
+    assert int(place["from"]) < (3 * STEP_US + 1000) * 1000 <= int(place["to"])
 
 
 def test_a_short_run_without_readings_has_none_of_these_cards(browser, saved):

@@ -54,6 +54,10 @@ def test_waiting_that_was_not_measured_is_not_zero(browser, tmp_path):
     for card in ["budget", "waits"]:
         assert "waiting was not measured" in browser.text(f"[data-card={card}]")
     assert "Waiting" not in table_rows(browser, "ranks")[0]
+    result = report(tmp_path / "job")
+    for figures in (result["typical"], result["ranks"][0]["totals"], result["steady"]["mean"],
+                    result["iterations"][0]["ranks"][0]):
+        assert figures["wait_ns"] is None and figures["unmatched_comm_ns"] == figures["comm_ns"] > 0
     frame = in_sight(browser, "[data-card=heat] canvas")
     assert "Waiting\n–" in browser.hover(frame["right"] - 20, frame["y"] + 10)
 

@@ -64,6 +64,17 @@ def test_the_all_to_all_matrix_goes_from_a_line_to_a_column(browser, tmp_path):
         for pair, size in enumerate([1, 3, 2, 4])]
 
 
+def test_an_all_to_all_whose_size_varies_has_its_bandwidth_drawn(browser, tmp_path):
+    job = Job(2)
+    for _ in job.steps(3):
+        job.all_to_all([[1, 3], [2, 4]])
+        job.all_to_all([[5, 3], [2, 9]])
+    browser.open(html(job.write(tmp_path / "job"), tmp_path))
+    (operation,) = table_rows(browser, "operations")
+    assert " to " in operation["Size"]
+    assert "AllToAll" in browser.text("[data-card=bandwidth] .legend")
+
+
 def test_a_kernel_that_was_inferred_to_communicate_is_drawn_so(browser, tmp_path):
     job = Job(4)
     for _ in job.steps(6):

@@ -25,9 +25,10 @@ export function counterFacts({ kernel_counters: all }, { kernel, details, count:
   if (!own) {
     return [["Counters", "none: it is too short, or was not sampled"]];
   }
+  const which = own.shapes === "" ? "" : " with these shapes";
   const mixed = own.mixed === "yes" ? ", mixed with other work on the GPU" : "";
   return [
-    ["Counters", `means of ${count(Number(own.samples))} samples of all its like runs${mixed}`],
+    ["Counters", `means of ${count(Number(own.samples))} samples, from all runs of this kernel${which}${mixed}`],
     ...Object.entries(FIGURES).map(([key, name]) =>
       /** @type {import("../dom.js").Fact} */ ([name, own[key] === null ? null : percent(Number(own[key]))])),
   ];

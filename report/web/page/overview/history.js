@@ -77,5 +77,8 @@ export function historyCard({ overview, chart }) {
     ...changes.map(({ message }) => element("p", "change", ...prose(message))),
     drawn.node,
     legend(changes.length > 0 ? [...key, ["alert", "A lasting change"]] : key),
-    kept.length > 0 && note("A mark under the axis is an earlier step whose events were kept. A click opens it."));
+    note([
+      kept.length > 0 && "A mark under the axis is an earlier step whose events were kept. A click opens it.",
+      sorted[sorted.length - 1] > most && "Bars that exceed the scale are cut.",
+    ].filter(Boolean).join(" ")));
 }

@@ -2,7 +2,7 @@
 
 import { box, clamp, write } from "../canvas.js";
 import { element, legend, prose } from "../dom.js";
-import { brief, bytes, count, counted } from "../format.js";
+import { bytes, count, counted } from "../format.js";
 import { rankList } from "../ranks.js";
 import { card, columnAxis, note, part, valueAxis } from "./chart.js";
 
@@ -32,7 +32,8 @@ const frameIn = (width) => ({ left: LEFT, top: 14, width: width - LEFT, height: 
 function byteAxis(pen, frame, most, capacity) {
   const limit = capacity !== null && capacity <= MOST_CAPACITY_RATIO * most ? capacity : 0;
   const unit = 1024 ** Math.floor(Math.log2(Math.max(most, limit, 1)) / 10);
-  const top = unit * valueAxis(pen, frame, Math.max(most, limit) / unit, (value) => brief(bytes(value * unit)));
+  const [, unitName] = bytes(unit).split(" ");
+  const top = unit * valueAxis(pen, frame, Math.max(most, limit) / unit, (value) => `${count(value)} ${unitName}`);
   /** @param {number} size */
   const yOf = (size) => Math.round(frame.top + frame.height * (1 - size / top));
   if (limit > 0) {

@@ -139,7 +139,7 @@ export function caveatsAbout({ report, counters }) {
       `The GPU was not traced on ${rankList(untraced.map(({ rank }) => rank))}: ${why}`),
     ...warnings,
     ...counters.filter(({ warns }) => warns)
-      .map((counter) => `${count(counter.count)} ${counter.meaning}. ${counter.remedy}`),
+      .map((counter) => `${count(counter.count)} ${counter.meaning}${counter.remedy && `; ${counter.remedy}`}.`),
   ];
 }
 
