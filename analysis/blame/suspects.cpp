@@ -208,12 +208,29 @@ class Detector {
       launching.push_back(typical_of(blame_.own_time.launching(stage)));
     }
     const RankIndex any_rank = blame_.roles.all.front().front();
-    for (const Outlier& outlier : compare(typical, any_rank, side, [&] { return launching; })) {
-      judge_stage(outlier, typical[outlier.peer], side);
+    const std::vector<Outlier> outliers =
+        compare(typical, any_rank, side, [&] { return launching; });
+    for (const Outlier& outlier : outliers) {
+      judge_stage(outlier, typical[outlier.peer], side, ranks_to_compare(outlier, outliers));
     }
   }
 
-  void judge_stage(const Outlier& outlier, const Series& stage_ns, Side side) {
+  /// The other stages' ranks. A stage that is late now and then may have the very same fault, so it
+  /// serves only if there is no other.
+  Role ranks_to_compare(const Outlier& own, const std::vector<Outlier>& outliers) const {
+    Role prompt;
+    Role late;
+    for (std::size_t stage = 0; stage < blame_.roles.all.size(); ++stage) {
+      const auto outlier = std::ranges::find(outliers, stage, &Outlier::peer);
+      if (stage != own.peer) {
+        Role& into = outlier == outliers.end() || outlier->occasional.empty() ? prompt : late;
+        std::ranges::copy(blame_.roles.all[stage], std::back_inserter(into));
+      }
+    }
+    return prompt.empty() ? late : prompt;
+  }
+
+  void judge_stage(const Outlier& outlier, const Series& stage_ns, Side side, const Role& others) {
     const Role& stage = blame_.roles.all[outlier.peer];
     // A replica that keeps the other stages' pace shows that the stage's program allows it.
     const auto spared = std::ranges::find_if(stage, [&](RankIndex rank) {
@@ -221,8 +238,6 @@ class Detector {
       return 2 * sum_of(seen) > sum_of(outlier.persistent) &&
              2 * sum_of(own_part(seen, stage_ns, rank, side)) < sum_of(seen);
     });
-    Role others = blame_.roles.everyone();
-    std::erase_if(others, [&](RankIndex rank) { return std::ranges::binary_search(stage, rank); });
     const std::optional<RankIndex> peer =
         spared != stage.end() ? *spared : blame_.own_time.typical_rank(others, side, stage.front());
     const bool fault = spared != stage.end() ||

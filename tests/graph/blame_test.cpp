@@ -48,6 +48,20 @@ TEST(Blame, ComparesWithAPeerThatIsNeverLate) {
   }
 }
 
+TEST(Blame, ComparesALateStageWithOneThatIsNotLate) {
+  for (int other = 0; other < 3; ++other) {
+    const Finding finding =
+        straggler({.data = 1,
+                   .pipeline = 4,
+                   .layers = 2,
+                   .faults = {{FaultKind::kLateHost, {other, 3}, {2, 5}, 200 * kMillisecond}}});
+    for (const int late : {other, 3}) {
+      EXPECT_THAT(finding.evidence, ::testing::Not(::testing::Contains(
+                                        ::testing::EndsWith(" on rank " + std::to_string(late)))));
+    }
+  }
+}
+
 TEST(Blame, NamesMostReplicasOfAStageIfOneKeepsPace) {
   straggler({.data = 3, .pipeline = 2, .layers = 2, .faults = {late({0, 2})}});
 }
