@@ -26,7 +26,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
-ROLES = {"train-mpi": "application", "dprof-wrap": "wrapper", "dprof-aggregato": "aggregator"}
+ROLES = {"train-mpi": "application", "python3": "application", "dprof-wrap": "wrapper",
+         "dprof-aggregato": "aggregator"}
 SAMPLE_SECONDS = 2
 RANKS = 4
 # Each rank has a wrapper and a witness. The rest are mpirun, the aggregator and the counters.
@@ -111,18 +112,28 @@ def watch(job: "subprocess.Popen[bytes]", run: Path, minutes: float, limit: int,
     return course
 
 
-def soak(build: Path, run: Path, minutes: float, limit: int, cap: int) -> Course:
+def pytorch_job() -> list[str]:
+    """The ranks share one GPU, and a slow loader keeps them from filling it."""
+    return ["sh", "-c", f'RANK=$OMPI_COMM_WORLD_RANK WORLD_SIZE={RANKS} LOCAL_WORLD_SIZE={RANKS} '
+            'LOCAL_RANK=0 MASTER_ADDR=127.0.0.1 MASTER_PORT=29477 OMP_NUM_THREADS=1 exec "$@"', "-",
+            "python3", str(SOURCE / "examples" / "train.py"), "--steps", "99999999",
+            "--slow-shard", "1", "--read-ms", "3"]
+
+
+def soak(build: Path, run: Path, minutes: float, limit: int, cap: int, on_gpu: bool) -> Course:
     from harness import environment, mpirun
 
     def limit_memory() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (cap // MOST_PROCESSES, cap // MOST_PROCESSES))
 
+    program = pytorch_job() if on_gpu else [
+        str(build / "bin" / "train-mpi"), "--steps", "999999999", "--bucket-kib", "4", "--layers",
+        "8", "--load-ms", "100"]
+    # CUDA reserves far more address space than it uses, so there only the watch holds the cap.
     with subprocess.Popen(
             [*mpirun(RANKS), build / "bin" / "dprof-wrap", "-o", run, "--max-size", str(limit),
-             build / "bin" / "train-mpi", "--steps", "999999999", "--bucket-kib", "4",
-             "--layers", "8", "--load-ms", "100"],
-            env=environment(SOAK_RUN=run), stdin=subprocess.DEVNULL,
-            preexec_fn=limit_memory) as job:
+             *program], env=environment(SOAK_RUN=run), stdin=subprocess.DEVNULL,
+            preexec_fn=None if on_gpu else limit_memory) as job:
         try:
             course = watch(job, run, minutes, limit, cap)
         except AssertionError:
@@ -146,7 +157,9 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=SOURCE / "build")
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--max-size-mib", type=int, default=8)
-    parser.add_argument("--memory-cap-mib", type=int, default=4096, help="for all processes")
+    parser.add_argument("--memory-cap-mib", type=int,
+                        help="for all processes: 4096, or 32768 with --gpu")
+    parser.add_argument("--gpu", action="store_true", help="a PyTorch job in place of the MPI one")
     parser.add_argument("--quick", action="store_true", help="half a minute")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
@@ -156,14 +169,16 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch) / "soak.dprof"
-        course = soak(build, run, minutes, limit, arguments.memory_cap_mib * MIB)
+        cap_mib = arguments.memory_cap_mib or (32768 if arguments.gpu else 4096)
+        course = soak(build, run, minutes, limit, cap_mib * MIB, arguments.gpu)
         result = json.loads(subprocess.check_output(
             [build / "bin" / "dprof", "report", "--format", "json", run]))
     quality, iterations = result["quality"], result["iterations"]
     print(f"{minutes:g} minutes, {RANKS} ranks, {len(iterations)} iterations, "
           f"{quality.get('evicted_events', 0)} events evicted, {quality['lost_events']} lost")
     # The job is ended in the middle of its last step.
-    is_whole = all(each["name"] == f"step {index}" and len(each["ranks"]) == RANKS
+    word = "iteration" if arguments.gpu else "step"
+    is_whole = all(each["name"] == f"{word} {index}" and len(each["ranks"]) == RANKS
                    for index, each in enumerate(iterations[:-1]))
     print(f"target every iteration, in order and with all ranks: {verdict(is_whole)}")
     for role, memory in course.memory_mb.items():
