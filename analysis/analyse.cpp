@@ -317,6 +317,7 @@ std::optional<Analysis> try_analysis(const Sources& sources, const Options& opti
   if (diagnosis) {
     diagnosis->finish(classes, result);
   }
+  result.memory = memory.finish(result.rows);
   add_blind_spots(run, coverage, result);
   diagnose_dumps(run, options, result);
   if (log != nullptr) {
@@ -325,7 +326,6 @@ std::optional<Analysis> try_analysis(const Sources& sources, const Options& opti
   }
   past.finish(*windows, iteration_count, result);
   changes.finish(classes, options.diagnose, result);
-  result.memory = memory.finish(result.rows);
   if (diagnosis) {
     std::ranges::move(findings::memory_findings(result), std::back_inserter(result.findings));
     // Only now, since blind spots withhold some of dprof's own findings but none of the user's.

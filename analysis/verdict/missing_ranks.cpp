@@ -56,9 +56,11 @@ std::vector<BlindSpot> missing_ranks(const Sight& sight) {
 
   const Quality& quality = sight.result.quality;
   if (!quality.failure.empty()) {
+    const bool is_explained = std::ranges::count(sight.result.memory.errors, ErrorOutcome::kFatal,
+                                                 &MemoryError::outcome) > 0;
     spots.push_back({kKind, quality.failed_ranks,
-                     capitalised(quality.failure) +
-                         ", so the job did not finish. Its own output should say why."});
+                     capitalised(quality.failure) + ", so the job did not finish." +
+                         (is_explained ? "" : " Its own output should say why.")});
     return spots;
   }
   const std::int64_t most =

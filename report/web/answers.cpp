@@ -174,7 +174,7 @@ std::string answer_match(const Question& question) {
 }
 
 std::string answer_scan(const Question& question) {
-  constexpr std::chrono::milliseconds kPatience{1000};
+  constexpr std::chrono::milliseconds kPatience{700};
   const std::optional<SearchMatch> match =
       scan_for_match(question.timeline(), query_in(question), cursor_in(question),
                      direction_in(question), kPatience);

@@ -61,6 +61,7 @@ def test_a_fatal_error_has_its_line_and_what_held_the_memory(tmp_path):
     assert (finding["kind"], finding["cause"], finding["ranks"]) == ("out_of_memory", "fatal", [0])
     assert MODEL.read_text().splitlines()[finding["where"]["line"] - 1].endswith("# raises")
     assert "in iteration 20" in finding["message"] and "in the backward pass" in finding["message"]
+    assert not any("should say why" in spot["message"] for spot in result["blind_spots"])
     assert result["memory"]["errors"][0]["holders"] == {
         "parameters": 3 * MIB, "gradients": 3 * MIB, "optimizer_state": 3 * MIB,
         "other": 111 * MIB}

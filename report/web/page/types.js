@@ -252,7 +252,7 @@
  * @property {(slice: SlicePlace) => Promise<SlicePlace[]>} linked Its launch, or its GPU work.
  * @property {(query: Query, from: Cursor, backwards: boolean) => Promise<Match | null>} search
  * @property {(query: Query, from: Cursor, backwards: boolean) => Promise<Find | null>} [scan]
- *   Looks for a second at most, for when `search` has to wait for its index.
+ *   Looks for under a second, for when `search` has to wait for its index.
  * @property {(stretch: Stretch, groups: Group[]) =>
  *   Promise<{address: string, extension: string}>} forPerfetto
  */

@@ -62,6 +62,9 @@ function scaleOf(columns, most) {
   const values = columns.flat().filter((value) => value !== null);
   const high = values.reduce((a, b) => Math.max(a, b), 0);
   const low = values.reduce((a, b) => Math.min(a, b), high);
+  if (values.length > 0 && high === 0 && most < Infinity) {
+    return { low, high: most };
+  }
   const missing = Math.max(0, LEAST_SPREAD * high - (high - low));
   return values.length === 0 ? null : { low: low - missing / 3, high: Math.min(high + (2 * missing) / 3, most) };
 }

@@ -14,6 +14,12 @@ const NARROWEST_LABELLED = 26;
 const POINTER_REACH = 3;
 const DIMMED = 0.22;
 
+/**
+ * In "step (/home/me/train.py:8)", the folder would fill the bar.
+ * @param {string} name
+ */
+const withoutFolder = (name) => name.replace(/^(\S+ \()\/.*\/([^/]+:\d+\))$/, "$1$2");
+
 /** Kinds with several tones take one by name, so that neighbours can be told apart. */
 const TONES = new Map(Object.entries({
   compute: ["compute", "compute-2", "compute-3"],
@@ -55,7 +61,7 @@ function looksOf(tile, query) {
     const matching = matchingNames(tile, query);
     const looks = tile.names.map(([name, kind], i) => ({
       tone: toneOf(name, kind),
-      caption: captionOf(name),
+      caption: withoutFolder(captionOf(name)),
       matches: kind === "iteration" || matching[i],
     }));
     known = { query, looks };
