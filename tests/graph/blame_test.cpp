@@ -49,16 +49,18 @@ TEST(Blame, ComparesWithAPeerThatIsNeverLate) {
 }
 
 TEST(Blame, ComparesALateStageWithOneThatIsNotLate) {
+  using ::testing::EndsWith;
   for (int other = 0; other < 3; ++other) {
-    const Finding finding =
-        straggler({.data = 1,
-                   .pipeline = 4,
-                   .layers = 2,
-                   .faults = {{FaultKind::kLateHost, {other, 3}, {2, 5}, 200 * kMillisecond}}});
-    for (const int late : {other, 3}) {
-      EXPECT_THAT(finding.evidence, ::testing::Not(::testing::Contains(
-                                        ::testing::EndsWith(" on rank " + std::to_string(late)))));
-    }
+    const Fault fault{FaultKind::kLateHost, {other, 3}, {2, 5}, 200 * kMillisecond};
+    const std::vector<Finding> findings =
+        found(analysed({.data = 1, .pipeline = 4, .layers = 2, .faults = {fault}}), "straggler");
+    ASSERT_FALSE(findings.empty());
+    const auto compares_with = [&](int rank) {
+      return ::testing::Value(findings[0].evidence,
+                              ::testing::Contains(EndsWith(" on rank " + std::to_string(rank))));
+    };
+    EXPECT_FALSE(compares_with(other) || compares_with(3));
+    EXPECT_TRUE(compares_with(0) || compares_with(1) || compares_with(2));
   }
 }
 
