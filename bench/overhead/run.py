@@ -12,6 +12,7 @@ import contextlib
 import glob
 import importlib.util
 import json
+import math
 import os
 import select
 import shutil
@@ -81,7 +82,8 @@ def size_of(path: Path) -> int:
 
 class Bench:
     def __init__(self, build: Path, scratch: Path, generations: int, rounds: int,
-                 with_detailed_peers: bool) -> None:
+                 with_detailed_peers: bool, most_seconds: float) -> None:
+        self.most_seconds = most_seconds
         self.build, self.scratch = build, scratch
         self.with_detailed_peers = with_detailed_peers
         self.generations, self.rounds = generations, rounds
@@ -103,7 +105,10 @@ class Bench:
     def sample(self, tools: list[Tool], workload: list[str], orders: list[str],
                pause: float = 0) -> Samples:
         samples: Samples = collections.defaultdict(list)
+        deadline = time.monotonic() + self.most_seconds
         for _ in range(self.generations):
+            if samples and time.monotonic() > deadline:
+                break
             with workers(tools, workload, self.scratch) as started:
                 for worker in started:
                     for order in orders:
@@ -111,11 +116,14 @@ class Bench:
                     if worker.tool.afterwards:
                         subprocess.run(worker.tool.afterwards, check=True, capture_output=True)
                 for turn in range(self.rounds):
+                    if samples and time.monotonic() > deadline:
+                        break
                     first = turn % len(started)
                     for order in orders:
                         for worker in started[first:] + started[:first]:
                             time.sleep(pause)
                             samples[worker.tool.name, order].append(worker.ask(order))
+        print(f"  over {len(samples[tools[0].name, orders[0]])} rounds")
         return samples
 
     def report_size(self, run: Path) -> None:
@@ -204,6 +212,8 @@ def main() -> None:
     parser.add_argument("--only", choices=["callbacks", "mpi", "launches", "pytorch"])
     parser.add_argument("--no-detailed-peers", action="store_true",
                         help="leave out torch.profiler and nsys --pytorch, which take most time")
+    parser.add_argument("--seconds", type=float, default=math.inf,
+                        help="begin no round of a part after this long")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
     has_gpu = bool(shutil.which("nvidia-smi")) and (build / "tools" / "launches").exists()
@@ -211,7 +221,8 @@ def main() -> None:
                 "launches": has_gpu, "pytorch": has_gpu and bool(importlib.util.find_spec("torch"))}
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(build, Path(folder), *((1, 5) if arguments.quick else (3, 6)),
-                      with_detailed_peers=not arguments.no_detailed_peers)
+                      with_detailed_peers=not arguments.no_detailed_peers,
+                      most_seconds=arguments.seconds)
         for part in [arguments.only] if arguments.only else possible:
             if possible[part]:
                 getattr(bench, part)()
