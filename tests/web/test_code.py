@@ -131,4 +131,4 @@ def test_a_live_jobs_samples_are_a_track_of_lines_and_a_flame_graph(browser, tmp
     assert (shown["title"], shown["On"]) == (line, "Rank 0 · Python, sampled")
     assert shown["Stack"].endswith("job.py:4)")
     browser.press_button("Flame graph")
-    assert listed(browser)[0][0] == line
+    assert listed(browser)[0][0] == "nap (job.py:3)"
