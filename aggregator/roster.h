@@ -1,6 +1,7 @@
-// Which of a job's wrappers have come, which are connected, and when the job is over.
+// Tracks which of a job's wrappers have connected and which still are, to tell when the job is
+// over.
 //
-// Times are the aggregator's own uptime, which stands still while it is paused.
+// Times are the aggregator's own uptime, which does not advance while it is paused.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// Aligns clocks from their two-way probes of an aggregator. docs/clocks.md gives the method.
+// Aligns clocks from their two-way probes of an aggregator. README.md, beside this, gives the
+// method.
 #pragma once
 
 #include <map>

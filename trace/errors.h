@@ -1,5 +1,5 @@
-// The two failures that a user can mend. A message names the file or option, the cause and the
-// remedy, on one line.
+// The two kinds of failure that a user can fix. A message names the file or option, the cause and
+// the remedy, on one line.
 #pragma once
 
 #include <stdexcept>

@@ -1,4 +1,4 @@
-// The table of quality counters: every loss, repair and guess that a report can own up to.
+// The table of quality counters: every loss, repair and guess that a report can disclose.
 #pragma once
 
 #include <string_view>

@@ -1,7 +1,7 @@
 // The file beside a run directory by which wrappers and clients find the run's aggregator.
 //
-// It outlives an aggregator that is killed, and launchers reuse job ids, so a file is only a lead:
-// an aggregator that completes a handshake with its key proves it fresh.
+// The file can be stale, because it outlives a killed aggregator and launchers reuse job ids. It is
+// trusted only once an aggregator has completed a handshake with the key in it.
 #pragma once
 
 #include <filesystem>

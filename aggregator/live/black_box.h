@@ -1,7 +1,8 @@
-// Spares the most telling iterations from eviction: the slow ones, the last seconds of an attempt
-// that failed, and a typical one from each part of the history. The history chooses them, as its
-// excerpts. This copies their chunks out of the segments that go, and drops some when they are
-// many.
+// Keeps the events of the most useful iterations when the rest are evicted: slow ones, the last
+// seconds of a failed attempt, and a typical one from each part of the history.
+//
+// The history chooses these excerpts. The black box copies their chunks out of a segment before it
+// is deleted, and drops whole excerpts when they outgrow their room.
 #pragma once
 
 #include <map>

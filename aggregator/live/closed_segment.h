@@ -1,4 +1,4 @@
-// What an event segment holds, as far as evicting it depends on that.
+// A summary of a finished segment file, from which the size limit decides whether to evict it.
 #pragma once
 
 #include <filesystem>

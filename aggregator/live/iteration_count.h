@@ -1,5 +1,5 @@
-// Counts the iterations of a running job whose own names do not. The live view analyses only the
-// last few seconds, and each such analysis numbers its iterations from 0.
+// Numbers a running job's iterations when their names carry no number. The live view analyses only
+// the last few seconds, and would otherwise start from 0 each time.
 #pragma once
 
 #include <optional>

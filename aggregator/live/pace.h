@@ -1,4 +1,5 @@
-// The aggregator shares a host with ranks, so each kind of its work has a small share of a core.
+// Limits a recurring task to a share of one core, because the aggregator shares its host with
+// ranks.
 #pragma once
 
 #include <algorithm>

@@ -1,7 +1,8 @@
-// Keeps a run directory under a size, by evicting the events that its history has taken in.
+// Keeps a run directory under a size, by evicting events that the history already covers.
 //
-// A reader may come at any moment, and the aggregator may be killed at any. So the history is
-// written first, then the count of evicted events, then the excerpts, and only then do segments go.
+// A reader may open the run, or the aggregator may be killed, at any moment. So the order matters:
+// write the history, then the count of evicted events, then the excerpts, and only then delete
+// segments.
 #pragma once
 
 #include <deque>

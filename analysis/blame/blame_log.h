@@ -1,5 +1,6 @@
-// Judges each window alone, for the rules that must leave its stragglers out, and then the whole
-// run by the own times of all its periods. Only that last verdict names anyone.
+// Runs the search for stragglers twice. The first search is in each window as it passes, so that
+// other rules can leave the stragglers' time out. The second is over the own times of the whole
+// run, and only its result is reported.
 #pragma once
 
 #include "analysis/blame/blame.h"

@@ -1,6 +1,7 @@
-// Estimates what removing some ranks' excess time would gain, by replaying each window that holds
-// any of it. Every window is first judged alone, while it is in memory. Its replays are remembered,
-// so judging the whole run reads a window again only if it comes to another verdict there.
+// Estimates the gain of removing some ranks' excess time, by replaying each window that has any.
+//
+// Each window is replayed while it is still in memory, and the results are cached. A window is read
+// again only if the whole run's stragglers differ from those found in that window.
 #pragma once
 
 #include "analysis/blame/excess.h"

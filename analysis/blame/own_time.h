@@ -1,6 +1,7 @@
-// Each rank's own time: what its host and its kernels took, with every wait left out. A victim's
-// lateness is all waiting, however many ranks it was handed through, so only its origin shows here.
-// Own time is a sum of durations on one clock, which no error between clocks can change.
+// Each rank's own time: how long its host and its kernels took, with every wait left out.
+//
+// A rank that is only held up by others spends the delay waiting, so only the rank that caused it
+// has more own time. Own time is a sum of durations on one clock, so clock errors cannot change it.
 #pragma once
 
 #include <array>

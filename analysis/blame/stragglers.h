@@ -1,4 +1,5 @@
-// Keeps the suspects that others waited for and whose fix pays, and puts them in groups.
+// Turns suspects into stragglers: keeps those that others waited for and whose fix gains enough,
+// and groups those that are late in the same iterations.
 #pragma once
 
 #include "analysis/blame/blame.h"

@@ -1,4 +1,4 @@
-// The parts from which `summarise_fabric` builds its answer.
+// The steps of `summarise_fabric`: slow links, detours and the traffic between ranks.
 #pragma once
 
 #include <map>

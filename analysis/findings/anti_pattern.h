@@ -1,4 +1,5 @@
-// The common part of the rules about one kind of Cost: what each rank spends on it, and the gain.
+// The base of the rules about one anti-pattern, such as pageable copies. It sums what each rank
+// spends on that kind of Cost, and estimates the gain of cutting it.
 #pragma once
 
 #include "analysis/findings/rule.h"

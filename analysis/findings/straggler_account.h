@@ -1,4 +1,4 @@
-// What a straggler was doing, against a peer.
+// Explains a straggler by comparing it with a peer: where its time went, why, and what to do.
 #pragma once
 
 #include "analysis/findings/causes.h"

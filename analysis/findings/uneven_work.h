@@ -1,5 +1,6 @@
-// The words for GPU work that a job's data or its router spreads unevenly. Such work must be done,
-// so its gain is that of spreading it.
+// Recognises and describes GPU work that is uneven because of the data: a skewed router, or
+// sequences of different lengths. That work cannot be removed, so the gain assumes that it is
+// spread evenly.
 #pragma once
 
 #include <optional>

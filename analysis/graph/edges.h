@@ -1,4 +1,4 @@
-// The edges between ranks: the parts of `join_graphs`, in its order.
+// Adds the edges between ranks. These are the steps of `join_graphs`, in the order of their use.
 #pragma once
 
 #include "analysis/graph/graph.h"

@@ -1,4 +1,6 @@
-// The periods that blame compares and that gains are counted in, and which of them a figure covers.
+// A period is the unit in which ranks are compared and gains are counted: an iteration, or a slice
+// of a run that has none. A basis is the set of periods that a figure covers, such as the steady
+// ones.
 #pragma once
 
 #include <array>

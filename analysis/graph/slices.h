@@ -1,5 +1,6 @@
-// Places in a rank's work, counted in the communication calls that it has started. Peers make the
-// same calls, so such a place means the same on each of them, whatever their clocks say.
+// Locates a point in a rank's work by the number of communication calls started before it. Peers
+// make the same calls, so "after call 12" is the same point on each, whatever their clocks say. A
+// run without iterations is cut into slices at such points.
 #pragma once
 
 #include "analysis/graph/graph.h"

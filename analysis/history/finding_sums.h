@@ -1,7 +1,7 @@
-// Adds up the findings of a run's parts, each of which was blamed and priced alone.
+// Adds up the findings of a run's parts, each of which was analysed alone.
 //
-// A gain is a length of time, so the parts' gains add, and so do the times that they are shares of.
-// What chance makes stand out in a few parts is thereby diluted, as it would be in one analysis.
+// Gains are lengths of time, so they add, as do the times that they are shares of. A finding that
+// appears by chance in a few parts thus becomes a small share, as it would in a single analysis.
 #pragma once
 
 #include "analysis/history/history.h"

@@ -1,5 +1,5 @@
-// What a piece of a program is for, as far as its name or its library shows: input, a checkpoint,
-// an evaluation or compilation. Each gives one of `model/reason.h`, or "".
+// Guesses what a function or range is for from its name or its library: input, a checkpoint, an
+// evaluation or compilation. The answer is a reason from `model/reason.h`, or "".
 #pragma once
 
 #include <string_view>

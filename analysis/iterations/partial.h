@@ -1,5 +1,6 @@
 // Finds the iterations of the class `partial`: those that the capture cut, empty stubs, and those
-// that lack GPU records. Each rank says what its own lack, and the join draws the conclusion.
+// that lack GPU records. Each rank notes what its own iterations lack, and the class is decided
+// once the ranks are joined.
 #pragma once
 
 #include <vector>

@@ -1,4 +1,5 @@
-// Remembers the answers for names that came up lately, in memory that does not grow with the names.
+// A small cache of fixed size, keyed by a name's hash. A new name replaces the one in its slot, so
+// a run with millions of distinct names needs no more memory.
 #pragma once
 
 #include <algorithm>

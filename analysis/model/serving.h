@@ -1,4 +1,5 @@
-// The steps of a server, which are of two kinds that no one figure describes.
+// Figures for a server's prefill steps or its decode steps. The two differ too much to share a
+// median.
 #pragma once
 
 #include <string>

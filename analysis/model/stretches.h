@@ -1,4 +1,5 @@
-// Sets of moments, as ascending intervals that do not touch. Every figure is the length of one.
+// A set of times, stored as ascending intervals that do not touch. Each figure of the report is the
+// total length of such a set: for example, overlap is that of compute ∩ communication.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// Follows an operation that never finishes back to the ranks that are stuck in nothing.
+// Finds the ranks at the origin of a hang. If rank 0 waits for rank 1, which waits for rank 2,
+// which is in no operation, the answer is rank 2.
 #pragma once
 
 #include <functional>

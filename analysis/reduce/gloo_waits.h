@@ -1,11 +1,12 @@
 // Infers when a host waited for Gloo.
 //
 // Gloo communicates on threads of its own, and nothing records the caller's wait for them. So the
-// host is taken to have waited in the silence with which an operation ends: while it neither begins
-// nor ends a range or a call, and is in none that it has begun since the last operation did.
+// host is taken to have waited during the silence in which an operation ends. A silence is a time
+// in which no range or call begins or ends, and none is open that began after the last operation
+// did.
 //
-// Gloo wakes the caller before it notes the end, which on busy cores can come milliseconds later.
-// So an earlier silence counts if it is longer than all that follows it.
+// Gloo wakes the caller before it records the end, which on busy cores can come milliseconds later.
+// So an earlier silence is used instead if it is longer than everything after it.
 #pragma once
 
 #include <set>

@@ -1,4 +1,5 @@
-// Numbers the names that one rank's nodes carry, and decides which ranges are worth one.
+// Gives an integer label to each name that a rank's nodes carry. Ranges that findings never name,
+// such as a library's own, get none.
 #pragma once
 
 #include <map>

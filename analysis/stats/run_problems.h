@@ -1,8 +1,8 @@
 // What is wrong with a run that `dprof diff` compares, apart from its speed.
 //
 // A run that crashed, hung or lost its GPU records can have short steps, and must not pass a gate.
-// What both runs lack alike is how the job is recorded: one rank of many, or a server that is
-// stopped by a signal.
+// But a gap that both runs share is just how the job is recorded, and does not fail: for example,
+// only one rank of many is traced, or a server is always stopped by a signal.
 #pragma once
 
 #include <string>

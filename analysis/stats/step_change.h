@@ -1,7 +1,7 @@
 // How the step time changed from one run to another, and whether that is more than noise.
 //
-// The steady steps are compared. Slow steps are judged apart, by the time that they add to the mean
-// step, so that one evaluation can neither pass for a slowdown nor hide one.
+// The steady steps are compared. Slow steps are compared separately, by the time that they add to
+// the mean step, so that one evaluation can neither look like a slowdown nor hide one.
 #pragma once
 
 #include <array>

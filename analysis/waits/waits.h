@@ -1,5 +1,8 @@
-// The one split into waiting and transfer, for the tables and the graph alike: a span waits until
-// the latest start of a peer that precedes its own end, and transfers from then on.
+// Splits each communication span into waiting and transfer, for both the tables and the graph.
+//
+// A span waits until its last peer starts, and transfers from then on. Peers that start after it
+// has ended do not count. If rank 0 starts at 0 ms, rank 1 at 30 ms, and both end at 35 ms, rank 0
+// waits for 30 ms and transfers for 5 ms.
 #pragma once
 
 #include "analysis/model/job.h"

@@ -1,5 +1,5 @@
-// What the CUPTI callbacks tell the NCCL plugin, which NCCL gives no link from a call to its
-// kernel.
+// Lets the CUPTI callbacks tell the NCCL plugin about launches, because NCCL itself does not say
+// which kernel runs a call.
 #pragma once
 
 #include <atomic>

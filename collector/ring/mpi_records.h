@@ -1,5 +1,5 @@
-// The records of the MPI interposer, which serve Gloo too. Each but the first is one row of the
-// event model.
+// The records of the MPI interposer, which are also used for Gloo. All but the first map to one row
+// of the event model.
 #pragma once
 
 #include "collector/ring/layout.h"

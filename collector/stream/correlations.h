@@ -1,4 +1,4 @@
-// CUDA numbers its calls in 32 bits, which a busy process uses up within a day.
+// Widens CUDA's 32-bit correlation ids, which a busy process can wrap around within a day.
 #pragma once
 
 #include "trace/batch.h"

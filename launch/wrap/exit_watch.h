@@ -1,7 +1,8 @@
-// When and how a process ends that is not the wrapper's child.
+// Learns when and how a process ends that is not the wrapper's child.
 //
-// The order of deaths tells a job's first failure from those that it caused, and before Linux 6.15
-// a status can be read only until the parent collects it. So a thread waits for the very moment.
+// The order in which ranks die tells the first failure from those that it caused. And before Linux
+// 6.15, an exit status can be read only until the parent reaps the process. So a thread blocks
+// until the moment of the exit.
 #pragma once
 
 #include <sys/types.h>

@@ -1,5 +1,5 @@
-// A log folder collects the traces of every run that wrote to it. Numbering those as the ranks of
-// one job would blame ranks that do not exist, so this looks for proof that they are not.
+// Detects traces that come from different runs. A log folder collects the traces of every run that
+// wrote to it, and reading those as the ranks of one job would blame ranks that do not exist.
 #pragma once
 
 #include <optional>

@@ -1,5 +1,5 @@
-// Profilers leave traces beside those of the ranks: a server's front end, which does no GPU work,
-// a file that merges the ranks for a viewer, a copy, and the flight recorder's dumps. Read as
+// Recognises the traces in a folder that belong to no rank: that of a server's front end, a file
+// that merges the ranks for a viewer, a duplicate, and flight-recorder dumps. If they were read as
 // ranks, they would be blamed.
 #pragma once
 

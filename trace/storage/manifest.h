@@ -1,4 +1,4 @@
-// Looks for a manifest without insisting on one. `trace/run_directory.h` declares the rest.
+// Reads a directory's manifest if it has one. `trace/run_directory.h` declares the rest.
 #pragma once
 
 #include "trace/run_directory.h"

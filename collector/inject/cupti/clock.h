@@ -1,5 +1,5 @@
-// The clock that dprof gives CUPTI: the ring's, plus a constant. No size, address or id comes near
-// the sum, so the times in a record of any kind can be found by their value alone.
+// The clock that dprof gives CUPTI: the ring's clock plus a large constant. No size, address or id
+// is that large, so the timestamps in any kind of record can be recognised by their value alone.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// Whether this process's MPI is being traced. It is from its initialisation to its end, once.
+// Whether this process's MPI is being traced. Tracing runs from MPI's initialisation to its
+// finalisation, and at most once in a process.
 #pragma once
 
 #include "collector/inject/mpi/ledger.h"

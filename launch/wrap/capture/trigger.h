@@ -1,7 +1,7 @@
-// The stretches of one process that -c or --iterations asks for, found in its own rows.
+// Finds the capture windows that -c or --iterations asks for, in one process's own rows.
 //
-// The process records in full while it waits for its trigger, and the wrapper keeps what falls
-// inside. So a window begins and ends exactly with its range, however fast the steps are.
+// The process records in full while it waits for its trigger, and the wrapper keeps only what falls
+// inside a window. So a window begins and ends exactly with its range, however fast the steps are.
 #pragma once
 
 #include <string>
