@@ -108,7 +108,8 @@ class GpuStarvedRule : public Rule {
       finding.message += fmt::format(" The line with most of that time is {}.", place->describe());
     }
     finding.evidence = {
-        fmt::format("a GPU idles for {}, of which this leaves out stragglers and launch overhead",
+        fmt::format("a GPU idles for {}; the gain leaves out stragglers, and can overlap that of "
+                    "fewer launches",
                     context.each_step(idle_ns))};
     return {finding};
   }
