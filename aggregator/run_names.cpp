@@ -10,14 +10,6 @@ namespace {
 
 constexpr std::string_view kRunSuffix = ".dprof";
 
-bool holds_job(const std::filesystem::path& directory, const std::string& job_id) {
-  try {
-    return read_manifest(directory).job_id == job_id;
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
 }  // namespace
 
 std::filesystem::path run_directory_for(const transport::Hello& hello,

@@ -85,6 +85,12 @@ enum class CudaCallKind : std::uint8_t {
   kDeviceSync,
 };
 
+constexpr bool starts_gpu_work(CudaCallKind kind) {
+  return kind == CudaCallKind::kLaunch || kind == CudaCallKind::kGraphLaunch ||
+         kind == CudaCallKind::kCopy || kind == CudaCallKind::kBlockingCopy ||
+         kind == CudaCallKind::kMemset;
+}
+
 /// A call of the CUDA runtime or driver (or of HIP), on the host.
 struct CudaCall {
   LocalTime start;
@@ -310,8 +316,8 @@ struct GpuSample {
   std::int64_t l1_hits = kUnknown;
   std::int64_t l2_lookups = kUnknown;
   std::int64_t l2_hits = kUnknown;
-  std::int64_t shared_wavefronts = kUnknown;  ///< Passes through shared memory.
-  std::int64_t bank_conflicts = kUnknown;     ///< Those of the passes that a conflict caused.
+  std::int32_t shared_wavefronts = kUnknown;  ///< Cycles with a pass through shared memory.
+  std::int32_t bank_conflicts = kUnknown;     ///< Cycles with a pass that a conflict caused.
   std::int32_t sm_active = kUnknown;          ///< Cycles in which a multiprocessor held a warp.
   std::int32_t warps_active = kUnknown;       ///< Of all the slots for warps, in all cycles.
   std::int32_t tensor_active = kUnknown;

@@ -24,10 +24,6 @@ struct Scope {
 /// The scope that an NVTX range stands for, if it is XLA's or that of PyTorch's `emit_nvtx`.
 std::optional<Scope> scope_of_range(std::string_view name);
 
-constexpr bool starts_gpu_work(CudaCallKind kind) {
-  return kind >= CudaCallKind::kLaunch && kind <= CudaCallKind::kMemset;
-}
-
 /// Takes the scopes of all threads in time order.
 class OriginTracker {
  public:

@@ -31,6 +31,8 @@ struct Manifest {
 void write_manifest(const std::filesystem::path& directory, const Manifest& manifest);
 /// Throws InputError if it is missing, damaged or of a later format.
 Manifest read_manifest(const std::filesystem::path& directory);
+/// False too if the manifest cannot be read.
+bool holds_job(const std::filesystem::path& directory, const std::string& job_id);
 /// Whether the directory has a manifest or a segment file.
 bool is_run_directory(const std::filesystem::path& directory);
 /// Whether it has the name of a manifest, a segment or a file of a history.

@@ -7,7 +7,6 @@
 #include <fstream>
 
 namespace dprof::transport {
-namespace {
 
 Nanos time_namespace_offset() {
   std::ifstream offsets("/proc/self/timens_offsets");
@@ -21,8 +20,6 @@ Nanos time_namespace_offset() {
   }
   return 0;
 }
-
-}  // namespace
 
 LocalTime local_now() {
   timespec now{};

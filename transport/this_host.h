@@ -10,6 +10,9 @@ namespace dprof::transport {
 /// CLOCK_MONOTONIC_RAW.
 LocalTime local_now();
 
+/// How far this process's monotonic clocks are ahead of the machine's.
+Nanos time_namespace_offset();
+
 /// For `Identity::clock`: the boot id and the time namespace's offset.
 std::string clock_name();
 

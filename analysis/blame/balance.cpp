@@ -60,10 +60,7 @@ void balance_tokens(const Job& job, const Graph& graph, std::span<const RankInde
                     Scenario& scenario) {
   for (const Collective& collective : job.collectives) {
     const std::span<const CallRef> members = job.participants_of(collective);
-    const Signature& signature = job.signature(members.front());
-    if (signature.split == kNoIndex ||
-        job.groups.at(signature.communicator).role != GroupRole::kExpert ||
-        std::ranges::count(ranks, members.front().rank) == 0) {
+    if (!moves_tokens(job, collective) || std::ranges::count(ranks, members.front().rank) == 0) {
       continue;
     }
     const std::optional<Exchanged> bytes = bytes_exchanged(job, collective);

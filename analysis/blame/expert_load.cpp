@@ -31,9 +31,7 @@ std::map<RankIndex, double> expert_loads(const Job& job, int period) {
   // The collectives of one group come in the order of its first member's calls.
   for (const Collective& collective : job.collectives) {
     const std::span<const CallRef> members = job.participants_of(collective);
-    const Signature& signature = job.signature(members.front());
-    if (signature.split == kNoIndex ||
-        job.groups.at(signature.communicator).role != GroupRole::kExpert) {
+    if (!moves_tokens(job, collective)) {
       continue;
     }
     const HostIteration* iteration =
@@ -42,7 +40,7 @@ std::map<RankIndex, double> expert_loads(const Job& job, int period) {
       continue;
     }
     std::optional<Exchanged> bytes = bytes_exchanged(job, collective);
-    std::vector<Exchanged>& earlier = dispatches[signature.communicator];
+    std::vector<Exchanged>& earlier = dispatches[job.signature(members.front()).communicator];
     if (!bytes || std::ranges::any_of(earlier, [&](const Exchanged& dispatch) {
           return sends_back(*bytes, dispatch);
         })) {

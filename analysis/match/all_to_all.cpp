@@ -173,6 +173,12 @@ double Exchanged::on_busiest_link() const {
   return most;
 }
 
+bool moves_tokens(const Job& job, const Collective& collective) {
+  const Signature& signature = job.signature(job.participants_of(collective).front());
+  return signature.split != kNoIndex &&
+         job.groups.at(signature.communicator).role == GroupRole::kExpert;
+}
+
 std::optional<Exchanged> bytes_exchanged(const Job& job, const Collective& collective) {
   const std::span<const CallRef> members = job.participants_of(collective);
   const auto has_split = [&](CallRef member) {

@@ -25,6 +25,9 @@ struct Exchanged {
   double on_busiest_link() const;
 };
 
+/// Whether it is an all-to-all of an expert group that gives the bytes for each member.
+bool moves_tokens(const Job& job, const Collective& collective);
+
 /// Null unless it is matched, and every member's split is known.
 std::optional<Exchanged> bytes_exchanged(const Job& job, const Collective& collective);
 

@@ -12,10 +12,10 @@
 #include <cerrno>
 #include <cstring>
 #include <ctime>
-#include <sstream>
 #include <system_error>
 
 #include "collector/host/system.h"
+#include "transport/this_host.h"
 
 namespace dprof::collector {
 namespace {
@@ -90,16 +90,6 @@ int open_perf_event(pid_t thread, const CpuOptions& options) {
   return descriptor;
 }
 
-/// perf stamps its records with the machine's clock, whatever the time namespace.
-Nanos time_namespace_offset() {
-  std::istringstream text(read_kernel_file("/proc/self/timens_offsets").value_or(""));
-  std::string monotonic;
-  Nanos seconds = 0;
-  Nanos nanoseconds = 0;
-  text >> monotonic >> seconds >> nanoseconds;
-  return seconds * kSecond + nanoseconds;
-}
-
 std::uint64_t take_word(std::string_view& bytes) {
   std::uint64_t word = 0;
   const std::size_t size = std::min(sizeof word, bytes.size());
@@ -154,7 +144,8 @@ std::optional<PerfRecord> decode_perf_record(const perf_event_header& header,
 PerfStream::PerfStream(pid_t thread, const CpuOptions& options, std::size_t buffer_bytes)
     : event_(open_perf_event(thread, options)),
       data_bytes_(std::max(buffer_bytes, kSmallestBufferBytes)),
-      clock_offset_ns_(time_namespace_offset()) {
+      // perf stamps its records with the machine's clock, whatever the time namespace.
+      clock_offset_ns_(transport::time_namespace_offset()) {
   for (; data_bytes_ >= kSmallestBufferBytes; data_bytes_ /= 2) {
     mapping_ = mmap(nullptr, getpagesize() + data_bytes_, PROT_READ | PROT_WRITE, MAP_SHARED,
                     event_.get(), 0);

@@ -68,14 +68,6 @@ bool show_report(const fs::path& run, bool is_whole) {
   return run_dprof(words);
 }
 
-bool holds_job(const fs::path& directory, const std::string& job_id) {
-  try {
-    return read_manifest(directory).job_id == job_id;
-  } catch (const std::exception&) {
-    return false;
-  }
-}
-
 /// Of this host's wrappers, which need not include its first rank. An old mark is another job's.
 bool is_first_to_tell(const fs::path& spool) {
   const fs::path mark = spool / (".told-" + transport::host_name());

@@ -56,12 +56,6 @@ SliceKind slice_kind(ThreadActivity activity) {
   return activity == ThreadActivity::kDescheduled ? SliceKind::kDescheduled : SliceKind::kBlocked;
 }
 
-bool starts_gpu_work(CudaCallKind kind) {
-  return kind == CudaCallKind::kLaunch || kind == CudaCallKind::kGraphLaunch ||
-         kind == CudaCallKind::kCopy || kind == CudaCallKind::kBlockingCopy ||
-         kind == CudaCallKind::kMemset;
-}
-
 Lane lane_of(RangeKind kind) {
   if (kind == RangeKind::kPythonFunction) {
     return Lane::kPython;

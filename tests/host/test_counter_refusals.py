@@ -14,8 +14,8 @@ DRIVER = TOOLS / "refusing_driver"
     (0, "cannot sample counters", "CUDA 12.6")])
 def test_the_doctor_names_the_cause_and_the_remedy(error, cause, remedy):
     env = environment(LD_LIBRARY_PATH=DRIVER, DPROF_CUPTI=DRIVER / "libcuda.so.1", REFUSAL=error)
-    checks = {check["name"]: check
-              for check in json.loads(dprof("doctor", "--format", "json", env=env).stdout)["checks"]}
+    answer = json.loads(dprof("doctor", "--format", "json", env=env).stdout)
+    checks = {check["name"]: check for check in answer["checks"]}
     if "without CUDA" in checks["cupti"]["detail"]:
         pytest.skip("this build has no CUDA")
     counters = checks["gpu_counters"]

@@ -88,6 +88,14 @@ void write_manifest(const std::filesystem::path& directory, const Manifest& mani
   }
 }
 
+bool holds_job(const std::filesystem::path& directory, const std::string& job_id) {
+  try {
+    return read_manifest(directory).job_id == job_id;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 Manifest read_manifest(const std::filesystem::path& directory) {
   const auto manifest = storage::find_manifest(directory);
   if (!manifest) {
