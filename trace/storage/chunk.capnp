@@ -1,4 +1,4 @@
-# The payload of a chunk, before zstd compresses it. docs/formats.md gives the codings.
+# The payload of a chunk, before zstd compresses it. README.md, beside this, gives the codings.
 @0x8a6a066883b6ece4;
 
 using Cxx = import "/capnp/c++.capnp";
