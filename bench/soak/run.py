@@ -33,6 +33,7 @@ RANKS = 4
 # Each rank has a wrapper and a witness. The rest are mpirun, the aggregator and the counters.
 MOST_PROCESSES = 3 * RANKS + 4
 MOST_TIMES_THE_LIMIT = 8
+LONGEST_LOST_TAIL_NS = 500_000_000
 MIB = 1 << 20
 
 
@@ -176,10 +177,11 @@ def main() -> None:
     quality, iterations = result["quality"], result["iterations"]
     print(f"{minutes:g} minutes, {RANKS} ranks, {len(iterations)} iterations, "
           f"{quality.get('evicted_events', 0)} events evicted, {quality['lost_events']} lost")
-    # The job is ended in the middle of its last step.
+    # The job is killed, which may cost a rank the last half second of its recording.
+    cut_ns = iterations[-1]["start_ns"] - LONGEST_LOST_TAIL_NS
     word = "iteration" if arguments.gpu else "step"
     is_whole = all(each["name"] == f"{word} {index}" and len(each["ranks"]) == RANKS
-                   for index, each in enumerate(iterations[:-1]))
+                   for index, each in enumerate(iterations) if each["start_ns"] < cut_ns)
     print(f"target every iteration, in order and with all ranks: {verdict(is_whole)}")
     for role, memory in course.memory_mb.items():
         quarter = len(memory) // 4

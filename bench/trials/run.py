@@ -58,7 +58,8 @@ def step_gain_s(straggler: Any) -> float:
 
 
 def share_delayed(fault: Fault, first_step: int) -> float:
-    return statistics.mean(step % fault.every == 0 for step in range(first_step, STEPS))
+    steps = range(first_step, STEPS)
+    return sum(step % fault.every == 0 for step in steps) / len(steps)
 
 
 def is_borne_out(straggler: Any, steps: list[float]) -> bool:
