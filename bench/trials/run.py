@@ -59,7 +59,7 @@ def step_gain_s(straggler: Any) -> float:
 
 def share_delayed(fault: Fault, first_step: int) -> float:
     steps = range(first_step, STEPS)
-    return sum(step % fault.every == 0 for step in steps) / len(steps)
+    return len([step for step in steps if step % fault.every == 0]) / len(steps)
 
 
 def is_borne_out(straggler: Any, steps: list[float]) -> bool:
