@@ -94,6 +94,7 @@ void mark_uneven(GpuMemory& memory) {
     by_rank[device.rank] = std::max(by_rank[device.rank], device.peak_bytes);
   }
   std::vector<std::int64_t> peaks;
+  peaks.reserve(by_rank.size());
   for (const auto& [rank, bytes] : by_rank) {
     peaks.push_back(bytes);
   }
