@@ -27,4 +27,4 @@ def test_a_job_without_a_gpu_is_unaffected(tmp_path):
     done = run(WRAP, "-o", tmp_path / "run.dprof", "--report", "false", "--gpu-counters",
                "echo", "done")
     assert done.stdout == "done\n"
-    assert "counter_sampler_crashes" not in report(tmp_path / "run.dprof")["quality"]["counters"]
+    assert "counter_sampler_crashes" not in report(tmp_path / "run.dprof")["quality"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from exported import exported
-from harness import SOURCE, report, stats
+from harness import SOURCE, report, run, stats
 from wrapped import wrap
 
 CASES = Path(__file__).parent / "stack_cases.py"
@@ -16,8 +16,11 @@ CASES = Path(__file__).parent / "stack_cases.py"
 def python_of(version):
     """scripts/test puts each in build-pythons/."""
     own = SOURCE / "build-pythons" / version / "bin" / "python"
-    return own if own.exists() else (
-        shutil.which(f"python{version}") or pytest.skip(f"there is no Python {version}"))
+    python = own if own.exists() else shutil.which(f"python{version}")
+    # pyenv has a stand-in on the PATH for versions that it will not run.
+    if not python or run(python, "-V", status=None).returncode != 0:
+        pytest.skip(f"there is no Python {version}")
+    return python
 
 
 def line_marked(mark):
