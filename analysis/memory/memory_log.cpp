@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "analysis/host/places.h"
+#include "analysis/model/robust.h"
 #include "trace/attempts.h"
 #include "trace/frames.h"
 #include "trace/origin.h"
@@ -93,20 +94,18 @@ void mark_uneven(GpuMemory& memory) {
   for (const DeviceMemory& device : memory.devices) {
     by_rank[device.rank] = std::max(by_rank[device.rank], device.peak_bytes);
   }
-  std::vector<std::int64_t> peaks;
+  Series peaks;
   peaks.reserve(by_rank.size());
   for (const auto& [rank, bytes] : by_rank) {
-    peaks.push_back(bytes);
+    peaks.push_back(static_cast<double>(bytes));
   }
   if (peaks.empty()) {
     return;
   }
-  std::ranges::sort(peaks);
-  const std::int64_t median = peaks[(peaks.size() - 1) / 2];
-  memory.median_peak_bytes = median;
+  const double median = lower_median(std::move(peaks));
+  memory.median_peak_bytes = static_cast<std::int64_t>(median);
   for (DeviceMemory& device : memory.devices) {
-    device.is_uneven =
-        static_cast<double>(device.peak_bytes) > kUnevenRatio * static_cast<double>(median);
+    device.is_uneven = static_cast<double>(device.peak_bytes) > kUnevenRatio * median;
   }
 }
 
