@@ -95,15 +95,17 @@ std::map<KernelAndOrigin, KernelCounters> fold_gpu_samples(
     return {};
   }
   std::map<DeviceIndex, StringId> gpus;
+  std::map<DeviceIndex, bool> shared_by_device;
   for (const Device& device : process.facts.devices) {
     gpus[device.index] = device.uuid;
+    shared_by_device[device.index] = is_used_by_another_rank(run, process, device.uuid);
   }
   std::map<KernelAndOrigin, KernelCounters> folded;
   const auto fold = [&](std::span<const GpuSample> samples, DeviceIndex device) {
     const Batch work = read_events(process, {Table::kKernels, Table::kMemoryOps},
                                    {samples.front().start, samples.back().end});
     const std::vector<int> counts = count_work(samples, work, device);
-    const bool is_shared = is_used_by_another_rank(run, process, gpus[device]);
+    const bool is_shared = shared_by_device[device];
     for (const Kernel& kernel : work.kernels) {
       if (kernel.device != device || (is_chosen && !is_chosen(kernel.start))) {
         continue;
