@@ -10,7 +10,7 @@
 namespace dprof::collector::pm {
 namespace {
 
-/// A kernel of 200 µs then holds 9 whole samples.
+/// A kernel of 200 µs then holds 9 whole samples, of which 3 are used.
 constexpr Nanos kSampleInterval = 20 * kMicrosecond;
 /// With room for a burst that ends late, and for GPUs that count cycles, of which 1.5 pass in 1 ns.
 constexpr auto kMostSamples = static_cast<std::uint32_t>(2 * kLongestBurst / kSampleInterval);
