@@ -4,7 +4,12 @@ import dataclasses
 import json
 from pathlib import Path
 
-STEPS = 28  # Those that dprof sees. As many follow with the fault removed.
+STEPS = 48  # Those that dprof sees.
+# Then the fault is turned off and on for this many steps at a time, which gives its true cost
+# whatever the machine's speed does meanwhile. It is a multiple of every fault's period.
+TURN_STEPS = 12
+MOST_TURNS = 21
+MOST_STEPS = STEPS + MOST_TURNS * TURN_STEPS
 RANKS = 4
 SIDES = {"sleep": "host", "spin": "host", "kernel": "gpu", "multiprocessors": "gpu"}
 REASONS = {"kernel": "more_work", "multiprocessors": "slower_device"}
@@ -13,11 +18,11 @@ REASONS = {"kernel": "more_work", "multiprocessors": "slower_device"}
 READY = "ready-{rank}"  # The rank has started up and done its first step.
 FAULT = "fault.json"  # Lets the ranks go on. A control's has no ranks.
 STEP_ENDS = "step-ends-{rank}.json"
-GO_ON = "go-on"  # Lets the ranks run the steps without the fault.
+GO_ON = "go-on"  # Lets the ranks run the turns.
 LATER_STEP_ENDS = "later-step-ends-{rank}.json"
 LEAVE = "leave"  # Lets the ranks end.
 RECORDING = "recording.dprof"
-RUN = "run.dprof"  # The recording as it was before the fault was removed.
+RUN = "run.dprof"  # The recording as it was before the turns.
 
 
 def publish(path: Path, value: object) -> None:
@@ -25,6 +30,10 @@ def publish(path: Path, value: object) -> None:
     draft = path.with_suffix(".draft")
     draft.write_text(json.dumps(value))
     draft.rename(path)
+
+
+def is_turned_on(step: int) -> bool:
+    return step < STEPS or (step - STEPS) // TURN_STEPS % 2 == 1
 
 
 @dataclasses.dataclass
@@ -36,6 +45,10 @@ class Fault:
     share: float = 0.0  # Of a healthy step.
     every: int = 1
     delay_s: float = 0.0
+    turns: int = 0
+
+    def delays(self, step: int) -> bool:
+        return is_turned_on(step) and step % self.every == 0
 
     def save(self, folder: Path) -> None:
         publish(folder / FAULT, dataclasses.asdict(self))

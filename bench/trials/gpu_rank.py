@@ -13,12 +13,17 @@ RANK = int(os.environ["RANK"])
 GPU_CYCLES_PER_S = 1.8e9
 
 
+def leave() -> None:
+    """The trial needs nothing of the job's ending, which takes seconds."""
+    os._exit(0)
+
+
 def follow_pytorch(script: Path) -> None:
     import torch
     from torch.optim.optimizer import register_optimizer_step_post_hook
 
     planter = Planter(
-        RANK, kernel=lambda seconds: torch.cuda._sleep(int(seconds * GPU_CYCLES_PER_S)))
+        RANK, leave, kernel=lambda seconds: torch.cuda._sleep(int(seconds * GPU_CYCLES_PER_S)))
 
     def after_step(*_: object) -> None:
         torch.cuda.synchronize()
@@ -38,7 +43,7 @@ def follow_pytorch(script: Path) -> None:
 def follow_jax() -> None:
     import jax
 
-    planter = Planter(RANK)
+    planter = Planter(RANK, leave)
     jit = jax.jit
 
     def jit_with_planter(function: Any) -> Any:

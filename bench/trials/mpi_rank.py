@@ -9,7 +9,6 @@ import random
 import sys
 
 import numpy
-from fault import STEPS
 from mpi4py import MPI
 from planter import Planter, spin
 
@@ -71,9 +70,9 @@ def transpose() -> None:
 
 
 def main() -> None:
-    planter = Planter(WORLD.rank)
+    planter = Planter(WORLD.rank, sys.exit)
     step = globals()[sys.argv[1]]
-    for _ in range(2 * STEPS):
+    while True:
         step()
         planter.after_step()
 

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 from typing import Callable
 
-from fault import (FAULT, GO_ON, LATER_STEP_ENDS, LEAVE, READY, STEP_ENDS, STEPS, Fault, load_fault,
-                   publish)
+from fault import (FAULT, GO_ON, LATER_STEP_ENDS, LEAVE, READY, STEP_ENDS, STEPS, TURN_STEPS, Fault,
+                   load_fault, publish)
 
 
 def spin(seconds: float) -> None:
@@ -25,8 +25,10 @@ def wait_for(name: str) -> None:
 class Planter:
     """Jobs start up and end side by side, which saves most of the time, but take turns to step."""
 
-    def __init__(self, rank: int, **more_delays: Callable[[float], None]) -> None:
+    def __init__(self, rank: int, leave: Callable[[], None],
+                 **more_delays: Callable[[float], None]) -> None:
         self.rank = rank
+        self.leave = leave
         self.delays = {"sleep": time.sleep, "spin": spin, **more_delays}
         self.fault = Fault()
         self.ends: list[float] = []
@@ -34,18 +36,18 @@ class Planter:
     def after_step(self) -> None:
         self.ends.append(time.perf_counter())
         done = len(self.ends)
+        if done == STEPS:
+            publish(Path(STEP_ENDS.format(rank=self.rank)), self.ends)
+            wait_for(GO_ON)
         if done == 1:
             Path(READY.format(rank=self.rank)).touch()
             wait_for(FAULT)
             self.fault = load_fault(Path())
-        elif done == STEPS:
-            publish(Path(STEP_ENDS.format(rank=self.rank)), self.ends)
-            wait_for(GO_ON)
-            self.fault = Fault()
-        elif done == 2 * STEPS:
+        elif done == STEPS + self.fault.turns * TURN_STEPS:
             publish(Path(LATER_STEP_ENDS.format(rank=self.rank)), self.ends[STEPS:])
             wait_for(LEAVE)
-        elif self.rank in self.fault.ranks and self.fault.delay_s and done % self.fault.every == 0:
+            self.leave()
+        elif self.rank in self.fault.ranks and self.fault.delay_s and self.fault.delays(done):
             self.delays[self.fault.kind](self.fault.delay_s)
 
 

@@ -13,10 +13,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Callable, Iterator, Mapping
+from typing import Callable, Iterator, Mapping, NamedTuple, Sequence
 
-from fault import (GO_ON, LATER_STEP_ENDS, LEAVE, RANKS, READY, RECORDING, RUN, STEP_ENDS, STEPS,
-                   Fault, step_times_s)
+from fault import (GO_ON, LATER_STEP_ENDS, LEAVE, MOST_STEPS, MOST_TURNS, RANKS, READY, RECORDING,
+                   RUN, STEP_ENDS, TURN_STEPS, Fault, step_times_s)
 
 HERE = Path(__file__).resolve().parent
 MATRIX = HERE.parents[1] / "tests" / "frameworks" / "jobs"
@@ -39,6 +39,7 @@ LOOPBACK = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_mpi_yield_when_idle": "1", "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
 GPU_TRIALS_AT_ONCE = 4
+GPU_TURNS_S, CPU_TURNS_S = 3.0, 0.7
 PATIENCE_S = 180
 # Until the records of a step are in the run directory.
 FLUSH_S = 1.0
@@ -74,7 +75,7 @@ class Job:
     def keep_recording(self) -> None:
         shutil.copytree(self.folder / RECORDING, self.folder / RUN)
 
-    def measure_without_fault(self) -> None:
+    def measure_turns(self) -> None:
         (self.folder / GO_ON).touch()
         self.wait_for(LATER_STEP_ENDS)
 
@@ -102,15 +103,35 @@ def draw_fault(seed: str, kinds: list[str]) -> Fault:
                  every=1 if kind == "multiprocessors" else dice.choice([1, 1, 3, 4]))
 
 
-def measure_pair(control: Job, faulty: Job, fault: Fault) -> None:
-    control.measure(Fault())
+class Trial(NamedTuple):
+    control: Job
+    faulty: Job
+    fault: Fault
+
+
+def fit_to_job(fault: Fault, step_s: float, turns_s: float) -> None:
     if fault.kind != "multiprocessors":
-        fault.delay_s = fault.share * statistics.median(step_times_s(control.folder)[2:])
-    faulty.measure(fault)
+        fault.delay_s = fault.share * step_s
+        pairs_of_turns = round(turns_s / (2 * TURN_STEPS * step_s))
+        fault.turns = min(1 + 2 * max(2, pairs_of_turns), MOST_TURNS)
+
+
+def measure(trials: list[Trial], turns_s: float) -> None:
+    """One job steps at a time. A fault is turned off and on for about `turns_s`."""
+    jobs = [job for trial in trials for job in (trial.control, trial.faulty)]
+    for job in jobs:
+        job.wait_for(READY)
+    for control, faulty, fault in trials:
+        control.measure(Fault())
+        fit_to_job(fault, statistics.median(step_times_s(control.folder)[2:]), turns_s)
+        faulty.measure(fault)
     time.sleep(FLUSH_S)
-    control.keep_recording()
-    faulty.keep_recording()
-    faulty.measure_without_fault()
+    for job in jobs:
+        job.keep_recording()
+    for trial in trials:
+        trial.faulty.measure_turns()
+    for job in jobs:
+        job.release()
 
 
 def launch_on_gpu(job: Job, script: str, fault: Fault, caches: Path) -> None:
@@ -120,7 +141,7 @@ def launch_on_gpu(job: Job, script: str, fault: Fault, caches: Path) -> None:
         loses = fault.share if fault.kind == "multiprocessors" and rank in fault.ranks else 0
         command = [sys.executable, str(HERE / "gpu_rank.py"), str(MATRIX / f"{script}.py")]
         job.launch(job.wrapper + command, {
-            **GPU_JOBS[script], "DEVICE": "cuda", "STEPS": 2 * STEPS, "RANK": rank, "LOCAL_RANK": 0,
+            **GPU_JOBS[script], "DEVICE": "cuda", "STEPS": MOST_STEPS, "RANK": rank, "LOCAL_RANK": 0,
             "WORLD_SIZE": RANKS, "MASTER_PORT": port, "NCCL_HOSTID": f"host{rank}",
             "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": round(100 / RANKS / (1 + loses), 1),
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": 1,
@@ -140,7 +161,7 @@ def under_mps() -> Iterator[Path]:
             subprocess.run(["nvidia-cuda-mps-control"], input=b"quit\n", check=True)
 
 
-def record_gpu_trials(build: Path, folder: Path, numbers: range) -> None:
+def record_gpu_trials(build: Path, folder: Path, numbers: Sequence[int]) -> None:
     with under_mps() as scratch:
         for first in range(0, len(numbers), GPU_TRIALS_AT_ONCE):
             with contextlib.ExitStack() as running:
@@ -155,15 +176,8 @@ def record_gpu_trials(build: Path, folder: Path, numbers: range) -> None:
                         for name in ("control", "faulty")]
                     for job, planted in zip(pair, (Fault(), fault)):
                         launch_on_gpu(job, script, planted, scratch / "caches")
-                    trials.append((pair[0], pair[1], fault))
-                for control, faulty, _ in trials:
-                    control.wait_for(READY)
-                    faulty.wait_for(READY)
-                for trial in trials:
-                    measure_pair(*trial)
-                for control, faulty, _ in trials:
-                    control.release()
-                    faulty.release()
+                    trials.append(Trial(pair[0], pair[1], fault))
+                measure(trials, GPU_TURNS_S)
 
 
 def record_cpu_trial(work: str, build: Path, folder: Path, number: int) -> None:
@@ -175,16 +189,23 @@ def record_cpu_trial(work: str, build: Path, folder: Path, number: int) -> None:
             job.launch(["mpirun", "--oversubscribe", "--bind-to", "none", "-np", str(RANKS),
                         *job.wrapper, sys.executable, str(HERE / "mpi_rank.py"), shape, work],
                        {"OMPI_MCA_orte_tmpdir_base": job.folder})
-        control.wait_for(READY)
-        faulty.wait_for(READY)
-        measure_pair(control, faulty, draw_fault(f"cpu {number}", ["sleep", "spin"]))
-        control.release()
+        fault = draw_fault(f"cpu {number}", ["sleep", "spin"])
+        measure([Trial(control, faulty, fault)], CPU_TURNS_S)
 
 
-def record_cpu_trials(work: str, build: Path, folder: Path, numbers: range) -> None:
-    # A core for each rank, and some for starting up.
-    with ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // (RANKS + 1))) as pool:
-        list(pool.map(partial(record_cpu_trial, work, build, folder), numbers))
+def record_cpu_trials(work: str, build: Path, folder: Path, numbers: Sequence[int]) -> None:
+    """Trials run side by side, each with cores of its own: one for each rank and one for dprof."""
+    cores = sorted(os.sched_getaffinity(0))
+    lanes = max(1, len(cores) // (RANKS + 1))
+    width = len(cores) // lanes
+
+    def record_lane(lane: int) -> None:
+        os.sched_setaffinity(0, cores[lane * width:][:width])
+        for number in numbers[lane::lanes]:
+            record_cpu_trial(work, build, folder, number)
+
+    with ThreadPoolExecutor(lanes) as pool:
+        list(pool.map(record_lane, range(lanes)))
 
 
 def lacking(python_module: str, program: str) -> str | None:
@@ -192,7 +213,7 @@ def lacking(python_module: str, program: str) -> str | None:
     return python_module if probe.returncode else None if shutil.which(program) else program
 
 
-RECORDERS: dict[str, tuple[Callable[[Path, Path, range], None], str, str]] = {
+RECORDERS: dict[str, tuple[Callable[[Path, Path, Sequence[int]], None], str, str]] = {
     "gpu": (record_gpu_trials, "torch", "nvidia-cuda-mps-control"),
     "timed": (partial(record_cpu_trials, "timed"), "mpi4py", "mpirun"),
     "arithmetic": (partial(record_cpu_trials, "arithmetic"), "mpi4py", "mpirun")}

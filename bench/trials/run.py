@@ -2,8 +2,8 @@
 """How often blame is right on real jobs with faults planted at random, and how near the gain is.
 
 GPU trials are the framework matrix's jobs under MPS, and the others are MPI jobs on the CPU
-(see mpi_rank.py). Each has a healthy control. The true gain is measured by removing the fault from
-the running job, since two starts of one job differ by a few percent; a GPU's share cannot be given
+(see mpi_rank.py). Each has a healthy control. The true gain is measured by turning the fault off and
+on in the running job, since two starts of one job differ by a few percent; a GPU's share cannot be given
 back, so that is held against the control. The analysis is tuned on trials with even numbers only,
 so the odd ones give the figures.
 """
@@ -17,13 +17,26 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from fault import LATER_STEP_ENDS, REASONS, RUN, SIDES, STEPS, Fault, load_fault, step_times_s
+from fault import (LATER_STEP_ENDS, REASONS, RUN, SIDES, STEPS, TURN_STEPS, Fault, is_turned_on,
+                   load_fault, step_times_s)
 from planter import delaying_lines
 from record import RECORDERS, lacking
 
 TRIALS = {"gpu": 45, "timed": 200, "arithmetic": 200}
+HALVES = ["tuning", "held-out"]
 # The second step holds the job's wait for its turn, and compiled jobs take two more to settle.
 WARM_UP = 4
+
+
+@dataclasses.dataclass
+class Truth:
+    step_s: float
+    gain_s: float
+    standard_error_s: float
+
+    def is_measurable(self) -> bool:
+        """Two starts of one job differ by a percent or two, whatever the noise within each."""
+        return self.gain_s > max(3 * self.standard_error_s, 0.02 * self.step_s)
 
 
 @dataclasses.dataclass
@@ -48,8 +61,25 @@ def stragglers_in(result: Any) -> list[Any]:
     return [each for each in result["findings"] if each["kind"] == "straggler"]
 
 
-def noise_of_mean(steps: list[float]) -> float:
-    return float(statistics.stdev(steps) / len(steps) ** 0.5)
+def without_hiccups(steps: list[float]) -> list[float]:
+    """All but the longest and the shortest tenth."""
+    cut = len(steps) // 10
+    return sorted(steps)[cut:len(steps) - cut]
+
+
+def measure_truth(trial: Path, fault: Fault) -> Truth:
+    if fault.turns:
+        steps = list(enumerate(step_times_s(trial / "faulty", LATER_STEP_ENDS), STEPS))[TURN_STEPS:]
+        healthy = [length for step, length in steps if not is_turned_on(step)]
+        by_place = [[length for step, length in steps
+                     if is_turned_on(step) and step % fault.every == place]
+                    for place in range(fault.every)]
+    else:
+        healthy = step_times_s(trial / "control")[WARM_UP:]
+        by_place = [step_times_s(trial / "faulty")[WARM_UP:]]
+    step_s = statistics.mean(without_hiccups(healthy))
+    faulty_s = statistics.mean(statistics.mean(without_hiccups(each)) for each in by_place)
+    return Truth(step_s, faulty_s - step_s, statistics.stdev(healthy) * (2 / len(healthy)) ** 0.5)
 
 
 def step_gain_s(straggler: Any) -> float:
@@ -81,17 +111,14 @@ def is_explained(straggler: Any, fault: Fault) -> bool:
 
 def judge(build: Path, trial: Path) -> Outcome:
     fault = load_fault(trial / "faulty")
-    control, faulty = (step_times_s(trial / name) for name in ("control", "faulty"))
-    healthy = (control if fault.kind == "multiprocessors"
-               else step_times_s(trial / "faulty", LATER_STEP_ENDS))[WARM_UP:]
+    control = step_times_s(trial / "control")
+    truth = measure_truth(trial, fault)
+    slowed = truth.is_measurable()
     result = report_of(build, trial / "faulty")
     # dprof's gain is a mean over the steps after its own warm-up, which can be delayed more or less
     # often than those that are timed here.
     warm_up = max(2, sum(each["class"] == "warmup" for each in result["iterations"]))
-    gain_s = statistics.mean(faulty[WARM_UP:]) - statistics.mean(healthy)
-    gain_s *= share_delayed(fault, warm_up) / share_delayed(fault, WARM_UP)
-    # Two runs of one job differ by a percent or two, whatever the noise within each.
-    slowed = gain_s > max(3 * 2**0.5 * noise_of_mean(healthy), 0.02 * statistics.mean(healthy))
+    gain_s = truth.gain_s * share_delayed(fault, warm_up) * fault.every
 
     found = stragglers_in(result)
     blamed = {(rank, each["cause"]) for each in found for rank in each["ranks"]}
@@ -103,7 +130,8 @@ def judge(build: Path, trial: Path) -> Outcome:
         SIDES[fault.kind], right and all(is_explained(each, fault) for each in found),
         bool(in_control), not all(is_borne_out(each, control) for each in in_control),
         f"{trial.name}: {fault.kind} of {fault.share:.0%} on {fault.ranks} every {fault.every}; "
-        f"step {1e3 * statistics.mean(healthy):.1f} ms, gain {1e3 * gain_s:.2f}, predicted "
+        f"step {1e3 * truth.step_s:.1f} ms, gain {1e3 * gain_s:.2f} "
+        f"± {1e3 * truth.standard_error_s:.2f}, predicted "
         f"{1e3 * predicted_s:.2f} for {sorted(blamed)} {[each['reason'] for each in found]}; "
         f"control "
         f"{[(each['ranks'], each['cause']) for each in in_control]}")
@@ -136,6 +164,10 @@ def print_figures(title: str, outcomes: list[Outcome], verbose: bool) -> None:
         print(f"  {mark:8} {each.summary}{' FALSELY' if each.control_blamed_falsely else ''}")
 
 
+def half_of(number: int) -> str:
+    return HALVES[number % 2]
+
+
 def run_trials(arguments: argparse.Namespace, folder: Path, suite: str) -> None:
     build = arguments.build.resolve()
     if not any(folder.glob(f"{suite}-*")):
@@ -143,13 +175,14 @@ def run_trials(arguments: argparse.Namespace, folder: Path, suite: str) -> None:
         if missing := lacking(*needs):
             print(f"{suite} trials: not run, for want of {missing}")
             return
-        record(build, folder, range(6 if arguments.quick else TRIALS[suite]))
+        record(build, folder, [number for number in range(6 if arguments.quick else TRIALS[suite])
+                               if arguments.half in (None, half_of(number))])
     trials = sorted(folder.glob(f"{suite}-*"))
-    for parity, half in enumerate(["tuning", "held-out"]):
+    for half in HALVES:
         if arguments.half in (None, half):
             print_figures(f"{suite} trials, {half} half", [
                 judge(build, trial) for trial in trials
-                if int(trial.name.split("-")[1]) % 2 == parity], arguments.verbose)
+                if half_of(int(trial.name.split("-")[1])) == half], arguments.verbose)
 
 
 def main() -> None:
@@ -158,7 +191,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--verbose", action="store_true", help="give a line for each trial")
     parser.add_argument("--only", choices=list(TRIALS))
-    parser.add_argument("--half", choices=["tuning", "held-out"])
+    parser.add_argument("--half", choices=HALVES)
     parser.add_argument("--folder", type=Path,
                         help="keep the recordings here, or judge those that it already holds")
     arguments = parser.parse_args()
