@@ -1,6 +1,8 @@
 #include "analysis/blame/excess.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <map>
 #include <numeric>
 
@@ -40,10 +42,25 @@ double work_of(const Graph& graph, const std::vector<NodeId>& nodes) {
                          [&](double sum, NodeId id) { return sum + graph.nodes[id].work_ns; });
 }
 
+/// The lengths of a slot's longest nodes, descending.
+struct LongestPieces {
+  std::array<double, 4> ns{};
+
+  void add(double piece_ns) {
+    ns.back() = std::max(ns.back(), piece_ns);
+    std::ranges::sort(ns, std::greater());
+  }
+  double distance_to(const LongestPieces& other) const {
+    return std::transform_reduce(ns.begin(), ns.end(), other.ns.begin(), 0.0, std::plus(),
+                                 [](double a, double b) { return std::abs(a - b); });
+  }
+};
+
 struct SlotExcess {
   Slot slot;
   double ns = 0;
   std::vector<NodeId> nodes;
+  LongestPieces of_peer;
 
   std::int32_t iteration() const { return std::get<0>(slot); }
 };
@@ -76,15 +93,19 @@ std::vector<SlotExcess> compare_slots(const Graph& graph, const Excess& excess, 
       nodes.push_back(next->second);
     }
     double peer_ns = 0;
+    LongestPieces of_peer;
     for (; peer != peers.end() && peer->first <= slot; ++peer) {
-      peer_ns += peer->first == slot ? graph.nodes[peer->second].work_ns : 0;
+      if (peer->first == slot) {
+        peer_ns += graph.nodes[peer->second].work_ns;
+        of_peer.add(graph.nodes[peer->second].work_ns);
+      }
     }
     const double ns = work_of(graph, nodes) - peer_ns;
     Balance& balance = balances[recurring(slot, graph)];
     balance.net_ns += ns;
     if (ns > 0) {
       balance.over_ns += ns;
-      slots.push_back({slot, ns, nodes});
+      slots.push_back({slot, ns, nodes, of_peer});
     }
   }
   for (SlotExcess& each : slots) {
@@ -103,12 +124,33 @@ Series total_by_iteration(const std::vector<SlotExcess>& slots, const Excess& ex
   return totals;
 }
 
-/// Slow kernels are slow throughout; a late host is late in one piece, most likely its longest.
-void spread(const Graph& graph, std::vector<NodeId>& nodes, Side side, double ns,
+/// A late host is late in one piece: that which, less the delay, leaves the slot most like the
+/// peer's. The slot's nodes are in descending order of length.
+std::ptrdiff_t late_piece(const Graph& graph, const SlotExcess& slot, double delay_ns) {
+  const auto count = std::min(std::ssize(slot.nodes), std::ssize(slot.of_peer.ns));
+  std::pair<double, std::ptrdiff_t> nearest(HUGE_VAL, 0);
+  for (std::ptrdiff_t late = 0; late < count; ++late) {
+    LongestPieces fixed;
+    for (std::ptrdiff_t piece = 0; piece < count; ++piece) {
+      fixed.add(graph.nodes[slot.nodes[piece]].work_ns - (piece == late ? delay_ns : 0));
+    }
+    // In whole nanoseconds, so that of equally good pieces the longest is taken.
+    nearest = std::min(nearest, {std::round(fixed.distance_to(slot.of_peer)), late});
+  }
+  return nearest.second;
+}
+
+/// Slow kernels are slow throughout.
+void spread(const Graph& graph, SlotExcess& slot, Side side, double ns,
             std::vector<Overrun>& overruns) {
+  std::vector<NodeId>& nodes = slot.nodes;
   const double share = ns / work_of(graph, nodes);
   std::ranges::stable_sort(nodes, std::greater(),
                            [&](NodeId id) { return graph.nodes[id].work_ns; });
+  if (side == Side::kHost) {
+    const auto late = nodes.begin() + late_piece(graph, slot, ns);
+    std::rotate(nodes.begin(), late, late + 1);
+  }
   for (const NodeId id : nodes) {
     const double work = graph.nodes[id].work_ns;
     const double part = std::min(work, side == Side::kGpu ? share * work : ns);
@@ -139,18 +181,22 @@ int example_iteration(const Excess& excess) {
 
 std::vector<Overrun> locate(const Graph& graph, const Excess& excess) {
   // Where the two ranks' calls do not line up, as in different stages, the slots in which the
-  // rank is over add up to much more than its excess.
+  // rank is over add up to much more than its excess, and than it has over that peer in all.
   constexpr double kLinedUp = 1.25;
   std::vector<SlotExcess> slots = compare_slots(graph, excess, true);
   Series over_in = total_by_iteration(slots, excess);
   if (sum_of(over_in) > kLinedUp * sum_of(excess.ns)) {
-    slots = compare_slots(graph, excess, false);
-    over_in = total_by_iteration(slots, excess);
+    std::vector<SlotExcess> coarse = compare_slots(graph, excess, false);
+    if (Series in_all = total_by_iteration(coarse, excess);
+        sum_of(over_in) > kLinedUp * sum_of(in_all)) {
+      slots = std::move(coarse);
+      over_in = std::move(in_all);
+    }
   }
   std::vector<Overrun> overruns;
   for (SlotExcess& slot : slots) {
     const double share = slot.ns / over_in[slot.iteration()];
-    spread(graph, slot.nodes, excess.side, share * excess.ns[slot.iteration()], overruns);
+    spread(graph, slot, excess.side, share * excess.ns[slot.iteration()], overruns);
   }
   return overruns;
 }

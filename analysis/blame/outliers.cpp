@@ -5,18 +5,17 @@
 #include <numeric>
 #include <utility>
 
+#include "analysis/blame/cycles.h"
+#include "analysis/blame/delay_lengths.h"
+
 namespace dprof::analysis {
 namespace {
 
-/// Normal noise passes 6σ once in a billion draws, and a run has up to a few million.
-constexpr double kSigmas = 6;
 /// However long the run, lateness must show in single periods too.
 constexpr double kLeastSigmas = 1.5;
 /// Real noise has a longer tail than σ implies, which the quiet peers show. A straggler is late
 /// this many times as often as they are, and by this many times as much.
 constexpr std::size_t kTailMargin = 4;
-/// The quiet peers are the lowest quarter, so that most of a group can be late now and then.
-constexpr double kQuietShare = 0.25;
 /// Delays are an accident if the two longest make up this share of them.
 constexpr double kAccidentShare = 0.75;
 
@@ -133,13 +132,15 @@ class Comparison {
     for (const Series& own : times_) {
       usual_.push_back(lower_median(in_judged(own)));
     }
-    const double noise_ns = noise_scale(times_, judged_, usual_);
+    noise_ns_ = noise_scale(times_, judged_, usual_);
     const std::size_t periods = times_.front().size();
     const bool is_alone = times_.size() == 1;
     typical_ = is_alone ? Series(periods, usual_.front()) : typical_of(times_);
     usual_typical_ = lower_median(in_judged(typical_));
-    sigma_ = std::max(
-        {noise_ns, tolerance_.least_noise_share * usual_typical_, tolerance_.least_noise_ns});
+    const double least_sigma =
+        std::max(tolerance_.least_noise_share * usual_typical_, tolerance_.least_noise_ns);
+    sigma_ = std::max(noise_ns_, least_sigma);
+    cycles_ = find_cycles(times_, judged_, kLeastSigmas * least_sigma);
     shared_rise_ = is_alone ? Series(periods) : quiet_of(times_, usual_, periods);
     for (std::size_t peer = 0; peer < times_.size(); ++peer) {
       const Series spikes = descending(unexcused_spikes(peer));
@@ -150,10 +151,23 @@ class Comparison {
     }
   }
 
+  std::vector<Outlier> outliers() const {
+    std::vector<Outlier> found;
+    for (std::size_t peer = 0; peer < times_.size(); ++peer) {
+      if (Outlier outlier = judge(peer);
+          !outlier.persistent.empty() || !outlier.occasional.empty()) {
+        found.push_back(std::move(outlier));
+      }
+    }
+    estimate_delays(times_, judged_, noise_ns_, found);
+    return found;
+  }
+
+ private:
   Outlier judge(std::size_t peer) const {
     Series excess(typical_.size());
     std::ranges::transform(times_[peer], typical_, excess.begin(), std::minus());
-    if (const Series sorted = descending(unexcused(peer, excess));
+    if (const Series sorted = descending(unexcused_outside_cycle(peer, excess));
         2 * count_beyond_noise(sorted, {}, sigma_, sorted.size()) <= sorted.size()) {
       return {peer, {}, occasional_delays(peer, sigma_)};
     }
@@ -164,7 +178,6 @@ class Comparison {
     return {peer, std::move(persistent), std::move(occasional)};
   }
 
- private:
   Series in_judged(const Series& values) const { return in_periods(values, judged_); }
 
   /// A peer that is late in most periods has no spikes over its median, and yet is not quiet. It
@@ -185,35 +198,56 @@ class Comparison {
 
   /// What a slower core accounts for. Work that all peers have in one period alone, such as an
   /// evaluation, can take each of them a time of its own too.
-  double excuse(std::size_t peer, int period) const {
-    const double slower = tolerance_.slower_by.empty() ? 0 : tolerance_.slower_by[peer][period];
-    return slower * usual_typical_ + kWidestPace * std::fmax(0, shared_rise_[period]);
+  double excuse(double slower_by, int period) const {
+    return std::fmax(0, slower_by) * usual_typical_ +
+           kWidestPace * std::fmax(0, shared_rise_[period]);
+  }
+
+  double unexcused_spike(std::size_t peer, int period) const {
+    const std::vector<Series>& slower_by = tolerance_.slower_by;
+    return spike(peer, period) - excuse(slower_by.empty() ? 0 : slower_by[peer][period], period);
+  }
+
+  bool is_in_cycle(std::size_t peer, int period) const {
+    return cycles_[peer] && cycles_[peer]->holds(period);
   }
 
   // These two give a value for each judged period.
-  Series unexcused(std::size_t peer, const Series& excess) const {
+  Series unexcused_outside_cycle(std::size_t peer, const Series& excess) const {
+    const std::vector<Series>& slower_by = tolerance_.slower_by;
+    const double usually_slower_by =
+        slower_by.empty() ? 0 : lower_median(in_judged(slower_by[peer]));
     Series left(judged_.size());
-    std::ranges::transform(judged_, left.begin(),
-                           [&](int period) { return excess[period] - excuse(peer, period); });
+    std::ranges::transform(judged_, left.begin(), [&](int period) {
+      return is_in_cycle(peer, period) ? NAN : excess[period] - excuse(usually_slower_by, period);
+    });
     return left;
   }
   Series unexcused_spikes(std::size_t peer) const {
     Series left(judged_.size());
     std::ranges::transform(judged_, left.begin(),
-                           [&](int period) { return spike(peer, period) - excuse(peer, period); });
+                           [&](int period) { return unexcused_spike(peer, period); });
     return left;
   }
 
   Series occasional_delays(std::size_t peer, double sigma) const {
     const Series& spikes = spikes_[peer];
     const std::size_t count = count_beyond_noise(spikes, quiet_spikes_, sigma, spikes.size());
-    if (count == 0 || is_accident(std::span(spikes).first(count))) {
+    const bool has_spikes = count > 0 && !is_accident(std::span(spikes).first(count));
+    if (!has_spikes && !cycles_[peer]) {
       return {};
+    }
+    double least = has_spikes ? spikes[count - 1] : HUGE_VAL;
+    if (cycles_[peer]) {
+      // The cycle's delays are what made lesser spikes count, so another must stand out by itself.
+      least = std::max(least, kSigmas * sigma);
     }
     Series late(typical_.size());
     for (const int period : judged_) {
-      if (spike(peer, period) - excuse(peer, period) >= spikes[count - 1]) {
+      if (unexcused_spike(peer, period) >= least) {
         late[period] = spike(peer, period);
+      } else if (is_in_cycle(peer, period) && !std::isnan(times_[peer][period])) {
+        late[period] = std::max(spike(peer, period), 1.0);
       }
     }
     return late;
@@ -247,7 +281,9 @@ class Comparison {
   Series usual_;    ///< Each peer's median time.
   Series typical_;  ///< The peers' median in each period.
   double usual_typical_ = 0;
-  double sigma_ = 0;
+  double noise_ns_ = 0;  ///< As measured.
+  double sigma_ = 0;     ///< No less than the tolerance.
+  std::vector<std::optional<Cycle>> cycles_;
   Series shared_rise_;          ///< How far even the quiet peers are over their usual times.
   std::vector<Series> spikes_;  ///< The larger half of each peer's unexcused spikes, descending.
   Series quiet_spikes_;         ///< The same for a quiet peer.
@@ -281,16 +317,7 @@ Series typical_of(std::span<const Series> peers) {
 
 std::vector<Outlier> find_outliers(std::vector<Series> peers, const std::vector<int>& judged,
                                    Tolerance tolerance) {
-  const std::size_t count = peers.size();
-  const Comparison comparison(std::move(peers), judged, std::move(tolerance));
-  std::vector<Outlier> outliers;
-  for (std::size_t peer = 0; peer < count; ++peer) {
-    if (Outlier outlier = comparison.judge(peer);
-        !outlier.persistent.empty() || !outlier.occasional.empty()) {
-      outliers.push_back(std::move(outlier));
-    }
-  }
-  return outliers;
+  return Comparison(std::move(peers), judged, std::move(tolerance)).outliers();
 }
 
 }  // namespace dprof::analysis

@@ -6,7 +6,8 @@
 // the quiet peers show. So a single delay must be long, and a repeated one need not be.
 //
 // The rule is applied to a peer's excess over the group's median, which finds a persistent delay,
-// and to that over its own median, which finds an occasional one.
+// and to that over its own median, which finds an occasional one. A delay that keeps to a cycle
+// needs only its mean to be over 6σ/√k (cycles.h).
 #pragma once
 
 #include <span>
@@ -16,6 +17,10 @@
 
 namespace dprof::analysis {
 
+/// Normal noise passes 6σ once in a billion draws, and a run has up to a few million.
+constexpr double kSigmas = 6;
+/// The quiet peers are the lowest quarter, so that most of a group can be late now and then.
+constexpr double kQuietShare = 0.25;
 /// Healthy cores run the same Python up to this share slower than each other.
 constexpr double kWidestPace = 0.3;
 
@@ -28,7 +33,8 @@ struct Tolerance {
   double least_noise_share = 0;    ///< σ is at least this share of a typical peer's time...
   double least_noise_ns = 0;       ///< ...and at least this.
   double longest_accident_ns = 0;  ///< One or two delays under this are nobody's fault.
-  /// For each peer in each period, the share by which its core was slower. Empty if not known.
+  /// For each peer in each period, the share by which its core was slower, or below 0 faster. Empty
+  /// if not known.
   std::vector<Series> slower_by;
 };
 
@@ -39,7 +45,7 @@ struct Outlier {
   Series occasional;  ///< Over the others and its own other periods.
 };
 
-/// Only the `judged` periods, which are ascending, decide who stands out.
+/// In the order of `peers`. Only the `judged` periods, which are ascending, decide who stands out.
 std::vector<Outlier> find_outliers(std::vector<Series> peers, const std::vector<int>& judged,
                                    Tolerance tolerance);
 

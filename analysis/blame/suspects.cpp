@@ -35,8 +35,7 @@ std::vector<Series> slower_pace(std::vector<Series> launching) {
   const Series typical = typical_of(launching);
   for (Series& own : launching) {
     std::ranges::transform(own, typical, own.begin(), [](double own_ns, double typical_ns) {
-      return typical_ns > 0 && own_ns > typical_ns ? std::min(own_ns / typical_ns - 1, kWidestPace)
-                                                   : 0;
+      return typical_ns > 0 ? std::min(own_ns / typical_ns - 1, kWidestPace) : 0;
     });
   }
   return launching;
