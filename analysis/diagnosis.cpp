@@ -13,13 +13,22 @@
 namespace dprof::analysis {
 namespace {
 
-/// For each of its iterations; empty unless it is a pipeline's.
-std::vector<float> bubbles_of(const Window& window) {
-  std::vector<float> bubbles(window.roles.are_stages ? window.figures.iterations.size() : 0);
-  for (std::size_t period = 0; period < bubbles.size(); ++period) {
-    bubbles[period] = static_cast<float>(pipeline_bubble(window.figures.iterations[period]));
+/// For each of its iterations; empty unless it is a pipeline's whose microbatches are known.
+std::vector<float> fills_and_drains_of(const Window& window, std::optional<int> microbatches) {
+  std::vector<float> costs;
+  if (!window.roles.are_stages || !microbatches) {
+    return costs;
   }
-  return bubbles;
+  for (const Iteration& iteration : window.figures.iterations) {
+    double transfer_ns = 0;
+    for (const RowIteration& row : iteration.rows) {
+      transfer_ns +=
+          static_cast<double>(row.exposed_transfer_ns) / static_cast<double>(iteration.rows.size());
+    }
+    costs.push_back(static_cast<float>(fill_and_drain_ns(
+        static_cast<double>(pipeline_bubble(iteration)), transfer_ns, *microbatches)));
+  }
+  return costs;
 }
 
 Judged judged_in(const Bases& bases) {
@@ -61,14 +70,15 @@ void Diagnosis::add(const Window& window, const IterationClasses& classes,
   for (const Path& path : window.paths) {
     unexplained_by_period_.push_back(static_cast<float>(unexplained_ns(window.graph, path)));
   }
+  const std::optional<int> microbatches = count_microbatches(window.job, window.roles);
   const WhatIf::PeerChanges peers{
       [&](RankIndex rank, Scenario& scenario) {
         for (const Side side : kSides) {
           remove_delay(locate(window.graph, blame.excess_of(rank, side)), scenario);
         }
       },
-      [&](Scenario& scenario) { blame.balance(window.job, window.graph, scenario); },
-      count_microbatches(window.job, window.roles), bubbles_of(window)};
+      [&](Scenario& scenario) { blame.balance(window.job, window.graph, scenario); }, microbatches,
+      fills_and_drains_of(window, microbatches)};
   const auto replay = [&](WhatIf& what_if) {
     what_if.add(window.job, window.graph, *window.replay, first_period, peers);
   };

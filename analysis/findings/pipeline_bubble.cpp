@@ -17,7 +17,8 @@ class PipelineBubbleRule : public Rule {
     if (!context.has_iterations || !context.result.steady) {
       return {};
     }
-    const auto bubble_ns = static_cast<double>(context.result.steady->budget.bubble_ns.value_or(0));
+    const Budget& budget = context.result.steady->budget;
+    const auto bubble_ns = static_cast<double>(budget.bubble_ns.value_or(0));
     const double steps = context.bases.steps(Basis::kSteady);
     const double share = context.share_of_step(bubble_ns * steps);
     if (share < kBubbleShare) {
@@ -28,8 +29,12 @@ class PipelineBubbleRule : public Rule {
                     .advice =
                         "Split each batch into more microbatches, or use an interleaved schedule "
                         "or fewer stages. --what-if microbatches=N prices other numbers."};
-    context.set_gain(finding, share_of_bubble_removed(1, 2) * bubble_ns * steps);
     const std::optional<int> count = context.result.parallelism.microbatches;
+    // A pipeline has at least a microbatch for each stage, or it would never be full.
+    const double cost_ns =
+        fill_and_drain_ns(bubble_ns, static_cast<double>(budget.exposed_transfer_ns.value_or(0)),
+                          count.value_or(static_cast<int>(context.blame.roles.all.size())));
+    context.set_gain(finding, share_of_bubble_removed(1, 2) * cost_ns * steps);
     finding.message = fmt::format(
         "The pipeline idles for {:.0f}% of a step while it fills and drains, with {} stages{}. {} "
         "microbatches save up to {}.",

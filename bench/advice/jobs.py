@@ -1,10 +1,11 @@
 """Four jobs of four ranks, each before and after the change that dprof advises.
 
-Each argument, such as `router:before`, runs one of them. Rank 0 prints its steps' mean length.
+Each argument, such as `router:before`, runs one of them. Rank 0 prints its steps' median length.
 """
 
 import json
 import os
+import statistics
 import sys
 import time
 from typing import Any, Callable
@@ -100,7 +101,7 @@ def sequences(is_changed: bool) -> tuple[Any, Step]:
     return model, step
 
 
-def mean_step_ns(model: Any, step: Step) -> float:
+def median_step_ns(model: Any, step: Step) -> float:
     optimizer = torch.optim.SGD(model.parameters(), 1e-6)
     ends = []
     for number in range(WARM_UP_STEPS + STEPS):
@@ -110,7 +111,8 @@ def mean_step_ns(model: Any, step: Step) -> float:
         if ON_GPU:
             torch.cuda.synchronize()
         ends.append(time.perf_counter_ns())
-    return (ends[-1] - ends[WARM_UP_STEPS - 1]) / STEPS
+    return statistics.median(end - start for start, end in zip(ends[WARM_UP_STEPS - 1:],
+                                                               ends[WARM_UP_STEPS:]))
 
 
 def main() -> None:
@@ -119,7 +121,7 @@ def main() -> None:
     lengths = {}
     for argument in sys.argv[1:]:
         name, _, moment = argument.partition(":")
-        lengths[argument] = mean_step_ns(*jobs[name](moment == "after"))
+        lengths[argument] = median_step_ns(*jobs[name](moment == "after"))
     if RANK == 0:
         print("RESULT", json.dumps(lengths))
     dist.destroy_process_group()

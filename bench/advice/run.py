@@ -54,7 +54,7 @@ def shared_gpu(folder: Path) -> Iterator[dict[str, str]]:
 
 
 def run_ranks(wrapper: list[str], jobs: list[str], variables: dict[str, str]) -> dict[str, float]:
-    """The mean step of each job, in nanoseconds."""
+    """The median step of each job, in nanoseconds."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
     shared = {**os.environ, **variables, "WORLD_SIZE": str(RANKS), "LOCAL_RANK": "0",
