@@ -1,5 +1,6 @@
 // CUPTI plans passes without a GPU, so these run against the real library where it is installed.
 
+#include <dlfcn.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>
@@ -16,6 +17,9 @@ class MetricPlan : public ::testing::TestWithParam<const char*> {};
 TEST_P(MetricPlan, EveryCounterIsInASetOfOnePass) {
   if (!std::filesystem::exists(kToolkitsCupti)) {
     GTEST_SKIP() << "CUPTI 13 is not installed";
+  }
+  if (dlsym(RTLD_DEFAULT, "__asan_init") != nullptr) {
+    GTEST_SKIP() << "CUPTI loads a library with RTLD_DEEPBIND, which AddressSanitizer forbids";
   }
   const Cupti cupti(kToolkitsCupti);
   const std::vector<MetricSet> sets = plan_metric_sets(cupti, GetParam());

@@ -27,10 +27,11 @@ class Cupti {
     return send(call) == 0;
   }
 
-  /// Returns the structure with CUPTI's answer in it. Throws Unavailable.
+  /// Returns the structure with CUPTI's answer in it. Throws Unavailable on any error but the
+  /// `harmless` one.
   template <class Call>
-  Call operator()(Call call) const {
-    if (const int result = send(call); result != 0) {
+  Call operator()(Call call, int harmless = 0) const {
+    if (const int result = send(call); result != 0 && result != harmless) {
       refuse(Call::kName, result);
     }
     return call;

@@ -12,6 +12,7 @@
 
 namespace dprof::collector::pm {
 
+constexpr int kOutOfMemory = 8;
 constexpr int kHardwareBusy = 26;
 constexpr int kNoPermission = 35;
 constexpr int kNoPermissionInVirtualMachine = 40;

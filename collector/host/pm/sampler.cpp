@@ -86,7 +86,7 @@ std::vector<GpuSample> Sampler::decode(void* session, const MetricSet& set) {
                    .bytes);
   cupti_(ClearData{.session = session, .bytes = data_.size(), .data = data_.data()});
   // What a full buffer did not take is missing from the burst's end, which harms no sample.
-  cupti_.attempt(Decode{.session = session, .data = data_.data(), .bytes = data_.size()});
+  cupti_(Decode{.session = session, .data = data_.data(), .bytes = data_.size()}, kOutOfMemory);
   const std::size_t count = cupti_(DataInfo{.data = data_.data(), .bytes = data_.size()}).completed;
   std::vector<GpuSample> samples;
   // The first sample counts from before the start.
