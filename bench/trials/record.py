@@ -134,6 +134,13 @@ def measure(trials: list[Trial], turns_s: float) -> None:
         job.release()
 
 
+def kinds_of_fault(script: str) -> list[str]:
+    """The trainers leave their GPUs mostly idle, so a smaller share of one would cost nothing."""
+    on_gpu = ([] if script.startswith("jax") else ["kernel"] if script.endswith("trainer")
+              else ["kernel", "multiprocessors"])
+    return ["sleep", "spin", *on_gpu]
+
+
 def launch_on_gpu(job: Job, script: str, fault: Fault, caches: Path) -> None:
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
@@ -168,9 +175,7 @@ def record_gpu_trials(build: Path, folder: Path, numbers: Sequence[int]) -> None
                 trials = []
                 for number in numbers[first:first + GPU_TRIALS_AT_ONCE]:
                     script = list(GPU_JOBS)[number % len(GPU_JOBS)]
-                    kinds = ["sleep", "spin"] + (
-                        [] if script.startswith("jax") else ["kernel", "multiprocessors"])
-                    fault = draw_fault(f"gpu {number}", kinds)
+                    fault = draw_fault(f"gpu {number}", kinds_of_fault(script))
                     pair = [running.enter_context(
                         Job(folder / f"gpu-{number:03}-{script}" / name, build))
                         for name in ("control", "faulty")]

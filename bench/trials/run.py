@@ -17,8 +17,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from fault import (LATER_STEP_ENDS, REASONS, RUN, SIDES, STEPS, TURN_STEPS, Fault, is_turned_on,
-                   load_fault, step_times_s)
+from fault import (LATER_STEP_ENDS, REASONS, RUN, SIDES, STEPS, Fault, is_turned_on, load_fault,
+                   step_times_s)
 from planter import delaying_lines
 from record import RECORDERS, lacking
 
@@ -61,25 +61,27 @@ def stragglers_in(result: Any) -> list[Any]:
     return [each for each in result["findings"] if each["kind"] == "straggler"]
 
 
-def without_hiccups(steps: list[float]) -> list[float]:
-    """All but the longest and the shortest tenth."""
-    cut = len(steps) // 10
-    return sorted(steps)[cut:len(steps) - cut]
+def mean_step_s(steps: dict[int, float], every: int) -> float:
+    """To be rid of hiccups, the longest and shortest sixth at each place of the cycle don't count."""
+    means = []
+    for place in range(every):
+        lengths = sorted(length for step, length in steps.items() if step % every == place)
+        cut = len(lengths) // 6
+        means.append(statistics.mean(lengths[cut:len(lengths) - cut]))
+    return statistics.mean(means)
 
 
 def measure_truth(trial: Path, fault: Fault) -> Truth:
     if fault.turns:
-        steps = list(enumerate(step_times_s(trial / "faulty", LATER_STEP_ENDS), STEPS))[TURN_STEPS:]
-        healthy = [length for step, length in steps if not is_turned_on(step)]
-        by_place = [[length for step, length in steps
-                     if is_turned_on(step) and step % fault.every == place]
-                    for place in range(fault.every)]
+        steps = list(enumerate(step_times_s(trial / "faulty", LATER_STEP_ENDS), STEPS))[WARM_UP:]
+        healthy = {step: length for step, length in steps if not is_turned_on(step)}
+        faulty = {step: length for step, length in steps if is_turned_on(step)}
     else:
-        healthy = step_times_s(trial / "control")[WARM_UP:]
-        by_place = [step_times_s(trial / "faulty")[WARM_UP:]]
-    step_s = statistics.mean(without_hiccups(healthy))
-    faulty_s = statistics.mean(statistics.mean(without_hiccups(each)) for each in by_place)
-    return Truth(step_s, faulty_s - step_s, statistics.stdev(healthy) * (2 / len(healthy)) ** 0.5)
+        healthy, faulty = (dict(enumerate(step_times_s(trial / name)[WARM_UP:]))
+                           for name in ("control", "faulty"))
+    step_s = mean_step_s(healthy, fault.every)
+    return Truth(step_s, mean_step_s(faulty, fault.every) - step_s,
+                 statistics.stdev(healthy.values()) * (1 / len(healthy) + 1 / len(faulty)) ** 0.5)
 
 
 def step_gain_s(straggler: Any) -> float:
