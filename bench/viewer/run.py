@@ -6,6 +6,7 @@ has been fetched and drawn.
 """
 
 import argparse
+import itertools
 import json
 import os
 import statistics
@@ -39,6 +40,7 @@ canvas.dispatchEvent(new WheelEvent("wheel", { deltaY: turn, clientX: 760, cance
 """
 THREEFOLD_TURN = 500
 ZOOM_STEPS = 9
+THIS_BUILD, BASELINE = "this build", "baseline"
 
 
 def show(name: str, values: list[float], unit: str, target: float | None = None) -> None:
@@ -84,8 +86,8 @@ def zooms_ms(chromium: Any) -> list[float]:
     return [chromium.driver.execute_async_script(TIMED_ZOOM, turn) for turn in turns]
 
 
-def measure(browser: Any, scratch: Path, length_ns: int, rounds: int) -> None:
-    run, cache = scratch / "run", scratch / "cache"
+def measure_server(browser: Any, scratch: Path, length_ns: int) -> None:
+    run, cache = scratch / "run", scratch / THIS_BUILD
     before = time.perf_counter()
     with browser.viewer(run, cache=cache) as address:
         show("first visit, with the analysis", [time.perf_counter() - before], "s")
@@ -102,27 +104,38 @@ def measure(browser: Any, scratch: Path, length_ns: int, rounds: int) -> None:
     kept = sum(file.stat().st_size for file in cache.rglob("*") if file.is_file())
     show("kept in the cache", [kept / 1e6], "MB")
 
+
+def measure_page(browser: Any, scratch: Path, programs: dict[str, Path], rounds: int) -> None:
+    """The programs take turns, after a round that fills their caches."""
     chromium = browser.Browser(scratch, size=(SCREEN_PIXELS, 900))
-    openings, zooms = [], []
+    openings: dict[str, list[float]] = {name: [] for name in programs}
+    zooms: dict[str, list[float]] = {name: [] for name in programs}
     try:
-        for _ in range(rounds):
+        for number, name in itertools.product(range(1 + rounds), programs):
             before = time.perf_counter()
-            with browser.viewer(run, cache=cache) as address:
+            with browser.viewer(scratch / "run", cache=scratch / name,
+                                program=programs[name]) as address:
                 chromium.open(address)
                 chromium.one("[data-card=heat] canvas[width]")
-                openings.append(time.perf_counter() - before)
-                zooms += zooms_ms(chromium)
+                if number > 0:
+                    openings[name].append(time.perf_counter() - before)
+                    zooms[name] += zooms_ms(chromium)
                 chromium.leave()
     finally:
         chromium.quit()
-    show("overview of the analysed run", openings, "s", 2)
-    show("threefold zoom in the browser", zooms, "ms", 200)
+    for name in programs:
+        show(f"{name}, overview of the analysed run", openings[name], "s", 2)
+        show(f"{name}, threefold zoom in the browser", zooms[name], "ms", 200)
+    for what, times in [("overview", openings), ("zoom", zooms)] if BASELINE in programs else []:
+        ratio = statistics.median(times[THIS_BUILD]) / statistics.median(times[BASELINE])
+        show(f"{what} against the baseline's", [ratio], "times", 1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--baseline", type=Path, help="another release's dprof, to compare with")
     arguments = parser.parse_args()
     os.environ["DPROF_BUILD"] = str(arguments.build)
     sys.path.insert(0, str(SUPPORT))
@@ -130,7 +143,7 @@ def main() -> None:
 
     if reason := browser.why_unavailable():
         sys.exit(f"cannot measure the viewer: {reason}")
-    ranks, steps, rounds = (64, 20, 1) if arguments.quick else (1024, 95, 3)
+    ranks, steps, rounds = (64, 20, 1) if arguments.quick else (1024, 95, 7)
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         made = json.loads(subprocess.check_output([
@@ -138,7 +151,11 @@ def main() -> None:
             "--ranks", str(ranks), "--steps", str(steps), "--layers", "8", "--kernels", "30",
             "--late-rank", "41"]))
         print(f"simulated: {ranks:,} ranks, {made['events']:,} events, {made['bytes']:,} bytes")
-        measure(browser, scratch, made["length_ns"], rounds)
+        measure_server(browser, scratch, made["length_ns"])
+        programs = {THIS_BUILD: arguments.build / "bin" / "dprof"}
+        if arguments.baseline:
+            programs[BASELINE] = arguments.baseline
+        measure_page(browser, scratch, programs, rounds)
 
 
 if __name__ == "__main__":

@@ -47,10 +47,10 @@ def why_unavailable(name="chromium"):
 
 
 @contextlib.contextmanager
-def viewer(*arguments, cache, **variables):
+def viewer(*arguments, cache, program=DPROF, **variables):
     """Runs `dprof view`, and gives the address that it prints."""
     process = subprocess.Popen(
-        [str(word) for word in (DPROF, "view", *arguments)], stdin=subprocess.DEVNULL,
+        [str(word) for word in (program, "view", *arguments)], stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE, text=True, env=environment(XDG_CACHE_HOME=cache, **variables))
     try:
         address = process.stdout.readline().strip()

@@ -17,7 +17,11 @@ export function element(tag, attributes, ...children) {
       node.setAttribute(name, value);
     }
   }
-  setChildren(node, ...children);
+  for (const child of children) {
+    if (child) {
+      node.append(child);
+    }
+  }
   return node;
 }
 

@@ -29,12 +29,22 @@ export function inkOn(hex) {
   return 0.3 * red + 0.59 * green + 0.11 * blue > 140 ? "#14181f" : "#ffffff";
 }
 
+const HEAT_LEVELS = 255;
+/** The levels of the heat scale that have been mixed in this theme. @type {string[]} */
+const heats = [];
+
 /**
  * A colour of the heat scale, which differs in lightness and so needs no colour vision.
  * @param {number} share From 0 to 1.
  */
 export function heat(share) {
-  const position = Math.min(Math.max(share, 0), 1) * 3;
+  const level = Math.round(Math.min(Math.max(share, 0), 1) * HEAT_LEVELS);
+  return (heats[level] ??= mixHeat(level / HEAT_LEVELS));
+}
+
+/** @param {number} share */
+function mixHeat(share) {
+  const position = share * 3;
   const stop = Math.min(Math.floor(position), 2);
   const [lows, highs] = [stop, stop + 1].map((index) => channels(colour(`heat-${index}`)));
   const mixed = lows.map((low, i) => Math.round(low + (highs[i] - low) * (position - stop)));
@@ -75,5 +85,6 @@ export class Theme {
   apply() {
     document.documentElement.dataset.theme = this.dark ? "dark" : "light";
     colours.clear();
+    heats.length = 0;
   }
 }

@@ -2,7 +2,7 @@
 
 import { box, prepare, roundStep, write } from "../canvas.js";
 import { element } from "../dom.js";
-import { heat, inkOn } from "../theme.js";
+import { colour, heat, inkOn } from "../theme.js";
 import { hideTip, showTip } from "../tooltip.js";
 
 /** @import {Pen} from "../canvas.js" */
@@ -92,7 +92,7 @@ export function classMarks(pen, frame, iterations) {
  */
 export const classLegend = (iterations) => Object.entries(CLASSES)
   .filter(([key]) => key !== "steady" && iterations.some((iteration) => iteration.class === key))
-  .map(([, { name, colour }]) => [colour, `${name} step`]);
+  .map(([, look]) => [look.colour, `${look.name} step`]);
 
 /** In a card that is narrower, a chart scrolls. */
 const NARROWEST_CHART = 320;
@@ -104,6 +104,8 @@ export class Chart {
   node = element("div", "chart", this.canvas);
   /** @type {ReturnType<Drawing>} */
   spotAt = () => undefined;
+  /** All that the canvas's picture depends on. */
+  drawnFor = "";
 
   /**
    * @param {number} height
@@ -132,7 +134,9 @@ export class Chart {
 
   draw() {
     const width = Math.max(this.node.clientWidth, NARROWEST_CHART);
-    if (this.node.clientWidth > 0) {
+    const looks = `${width} ${window.devicePixelRatio} ${colour("surface")}`;
+    if (this.node.clientWidth > 0 && looks !== this.drawnFor) {
+      this.drawnFor = looks;
       this.spotAt = this.drawing(prepare(this.canvas, width, this.height), width);
     }
   }

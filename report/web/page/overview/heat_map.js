@@ -38,17 +38,21 @@ const badness = (metric, share) => (metric === "overlap_pct" ? 1 - share : share
  * @returns {number[]} A row for each band.
  */
 function mostUnusual(column, rowsPerBand) {
-  const sorted = Float64Array.from(column.filter((value) => value !== null)).sort();
+  const sorted = new Float64Array(column.filter((value) => value !== null)).sort();
   const usual = sorted[sorted.length >> 1];
-  /** @param {number} row */
-  const oddness = (row) => (column[row] === null ? -1 : Math.abs(column[row] - usual));
   /** @type {number[]} */
   const picks = [];
-  for (let row = 0; row < column.length; row++) {
-    const band = Math.floor(row / rowsPerBand);
-    if (picks[band] === undefined || oddness(row) > oddness(picks[band])) {
-      picks[band] = row;
+  for (let first = 0; first < column.length; first += rowsPerBand) {
+    let pick = first;
+    let furthest = -1;
+    for (let row = first; row < Math.min(first + rowsPerBand, column.length); row++) {
+      const value = column[row];
+      if (value !== null && Math.abs(value - usual) > furthest) {
+        pick = row;
+        furthest = Math.abs(value - usual);
+      }
     }
+    picks.push(pick);
   }
   return picks;
 }
@@ -59,14 +63,22 @@ function mostUnusual(column, rowsPerBand) {
  * @param {number} most The greatest value that the figure can have.
  */
 function scaleOf(columns, most) {
-  const values = columns.flat().filter((value) => value !== null);
-  const high = values.reduce((a, b) => Math.max(a, b), 0);
-  const low = values.reduce((a, b) => Math.min(a, b), high);
-  if (values.length > 0 && high === 0 && most < Infinity) {
+  let low = Infinity;
+  let high = 0;
+  for (const column of columns) {
+    for (const value of column) {
+      low = Math.min(low, value ?? low);
+      high = Math.max(high, value ?? high);
+    }
+  }
+  if (low === Infinity) {
+    return null;
+  }
+  if (high === 0 && most < Infinity) {
     return { low, high: most };
   }
   const missing = Math.max(0, LEAST_SPREAD * high - (high - low));
-  return values.length === 0 ? null : { low: low - missing / 3, high: Math.min(high + (2 * missing) / 3, most) };
+  return { low: low - missing / 3, high: Math.min(high + (2 * missing) / 3, most) };
 }
 
 /**

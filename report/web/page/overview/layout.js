@@ -19,21 +19,25 @@ const MOST_IN_SHORT_LINE = 8;
 /**
  * A finding about every rank singles out none.
  * @param {Overview} overview
- * @param {number} rank
+ * @returns {Map<number, number>} For each rank, the place of the first finding that names it.
  */
-const findingAbout = (overview, rank) =>
-  overview.report.findings.findIndex(({ ranks }) => ranks.length < rankCount(overview) && ranks.includes(rank));
+function firstFindings(overview) {
+  const everyone = rankCount(overview);
+  const named = overview.report.findings.flatMap(({ ranks }, index) =>
+    (ranks.length < everyone ? ranks : []).map((rank) => /** @type {const} */ ([rank, index])));
+  return new Map(named.reverse());
+}
 
 /**
  * @param {Context} context
  * @param {Row} row
+ * @param {number} index Of the finding that names it, or -1.
  */
-function rankCell({ overview, visit }, row) {
+function rankCell({ overview, visit }, row, index) {
   const { findings, blind_spots: blindSpots } = overview.report;
-  const index = findingAbout(overview, row.rank);
   const blindSpot = blindSpots.find(({ ranks }) => ranks.includes(row.rank));
-  const place = { ...(index < 0 ? {} : findingPlace(overview, index)), rank: row.rank };
-  const cell = button(`${row.rank}`, () => visit(place), {
+  const open = () => visit({ ...(index < 0 ? {} : findingPlace(overview, index)), rank: row.rank });
+  const cell = button(`${row.rank}`, open, {
     class: `rank${index < 0 ? "" : " blamed"}${blindSpot ? " unseen" : ""}`,
     "aria-label": `Rank ${row.rank}`,
   });
@@ -62,7 +66,10 @@ function linesBy(ranks, nameOf) {
   /** @type {Map<string, Row[]>} */
   const lines = new Map();
   for (const row of ranks) {
-    lines.set(nameOf(row), [...(lines.get(nameOf(row)) ?? []), row]);
+    const name = nameOf(row);
+    const line = lines.get(name) ?? [];
+    line.push(row);
+    lines.set(name, line);
   }
   return [...lines].map(([name, own]) => ({ name, ranks: own }));
 }
@@ -75,19 +82,30 @@ const placeIn = ({ coordinates }, roles) =>
   roles.map((role) => `${role === "pipeline" ? "stage" : role} ${coordinates[role] ?? "unknown"}`).join(", ");
 
 /**
+ * By their coordinates, with unknown ones last.
+ * @param {Row} a
+ * @param {Row} b
+ * @param {string[]} roles
+ */
+function compareRanks(a, b, roles) {
+  const role = roles.find((each) => a.coordinates[each] !== b.coordinates[each]);
+  return role === undefined ? 0 : (a.coordinates[role] ?? Infinity) - (b.coordinates[role] ?? Infinity);
+}
+
+/**
  * A line for each place in the outermost dimension. Within it, each group of the innermost stands together.
  * @param {Context} context
  * @param {Row[]} ranks
  * @param {string[]} roles Outermost first. With fewer than two, the lines are hosts.
  */
 function grid(context, ranks, roles) {
-  const order = new Intl.Collator("en", { numeric: true });
+  const findings = firstFindings(context.overview);
   const lines = roles.length < 2 ? linesBy(ranks, ({ host }) => host ?? "Host not named") : linesBy(
-    [...ranks].sort((a, b) => order.compare(placeIn(a, roles), placeIn(b, roles))),
+    [...ranks].sort((a, b) => compareRanks(a, b, roles)),
     (row) => capitalised(placeIn(row, roles.slice(0, 1))));
   const isClustered = roles.length > 2;
   /** @param {Row[]} own */
-  const cells = (own) => own.map((row) => rankCell(context, row));
+  const cells = (own) => own.map((row) => rankCell(context, row, findings.get(row.rank) ?? -1));
   const looks = [ranks.length > MOST_NUMBERED && "dense", lines[0].ranks.length > MOST_IN_SHORT_LINE && "long"];
   return element("div", ["rank-grid", ...looks].filter(Boolean).join(" "), ...lines.map((line) =>
     element("div", "grid-line", element("span", { title: line.name }, line.name), isClustered
