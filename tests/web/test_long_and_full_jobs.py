@@ -70,7 +70,7 @@ def test_the_history_marks_where_steps_changed(browser, tmp_path):
 
 def test_the_history_of_an_evicted_run_leads_to_a_step_that_was_kept(browser, tmp_path):
     run(*mpirun(2), WRAP, "-o", "job.dprof", "--max-size", "256K", "--report", "false",
-        built(TOOLS / "mpi-busy-steps"), 400, 200, 10_000, 50, cwd=tmp_path)
+        built(TOOLS / "mpi-busy-steps"), 400, 500, 10_000, 50, cwd=tmp_path)
     result = report(tmp_path / "job.dprof")
     with viewer(tmp_path / "job.dprof", cache=tmp_path) as address:
         browser.open(address)

@@ -28,6 +28,8 @@ set_target_properties(nvtx_caller foreign_mpi mpi_stubs lazy_solver eager_solver
 if(MPI_FOUND)
   add_library(mpi_patterns SHARED programs/mpi_patterns.cpp)
   target_link_libraries(mpi_patterns PRIVATE MPI::MPI_CXX)
+  # The constructors of Open MPI's C++ library would call the stubs of a solver loaded before it.
+  target_link_options(mpi_patterns PRIVATE LINKER:--as-needed)
   add_executable(mpi-patterns programs/mpi_patterns.cpp)
   target_link_libraries(mpi-patterns PRIVATE MPI::MPI_CXX)
   add_executable(mpi-shapes programs/mpi_shapes.cpp)
