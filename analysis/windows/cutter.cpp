@@ -10,8 +10,12 @@ namespace {
 constexpr std::size_t kEventsPerRank = 26'000;
 /// Tiny steps take 200 bytes an event, and two windows are under way at a time.
 constexpr std::size_t kFewestEvents = 131'072;
-/// A run this short takes little memory even in one piece.
+/// A run this short takes little memory even in one piece, unless its steps are so tiny that it is
+/// more work than this.
 constexpr double kShortRunEvents = 1'000'000;
+constexpr double kShortRunWork = 3'000'000;
+/// Until a survey has shown how large the steps are: those of 4 events.
+constexpr double kMostWorkPerEvent = 1 + kWorkOfIteration / 4;
 /// A replay starts from the recording at each window's edge, which misjudges a gain by a part of
 /// one iteration's. So a core holds this many, unless their events would take close to 1 GiB.
 constexpr std::size_t kIterationsPerCore = 32;
@@ -51,8 +55,14 @@ Cutter::Cutter(const Run& run, const clocksync::ClockModel& clocks,
       std::max({kFewestEvents, kEventsPerRank * resumed_.size(), 2 * block_events,
                 std::min(kIterationsPerCore * iteration_events, kMostEventsForIterations)});
   core_events_ = static_cast<double>(window_events != 0 ? window_events : usual);
-  core_events_ =
-      window_events == 0 && index_.total() < kShortRunEvents ? kShortRunEvents : core_events_;
+  const double work_per_event = iteration_events == 0
+                                    ? 1
+                                    : 1 + kWorkOfIteration * static_cast<double>(ranks_.size()) /
+                                              static_cast<double>(iteration_events);
+  const double work = index_.total() * (surveys.empty() ? kMostWorkPerEvent : work_per_event);
+  if (window_events == 0 && index_.total() < kShortRunEvents && work < kShortRunWork) {
+    core_events_ = kShortRunEvents;
+  }
   // A call's peers can be anywhere in its iteration.
   margin_events_ = std::clamp(static_cast<double>(iteration_events), kMarginShare * core_events_,
                               core_events_ / 4);
@@ -62,10 +72,6 @@ Cutter::Cutter(const Run& run, const clocksync::ClockModel& clocks,
   if (first_iteration_ > 0 || scope.awaits_all_ranks) {
     last_counted_start_ = read_start_;
   }
-  const double work_per_event = iteration_events == 0
-                                    ? 1
-                                    : 1 + kWorkOfIteration * static_cast<double>(ranks_.size()) /
-                                              static_cast<double>(iteration_events);
   until_ = std::min(scope.until, time_after(events_at_start_ + scope.most_work / work_per_event));
   until_ = std::max(until_, core_start_ + 1);
 }

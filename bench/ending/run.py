@@ -2,7 +2,8 @@
 """How long dprof holds a launcher after the job's last step, and in how much memory.
 
 Each job is real, on two MPI ranks of this machine. The time runs from the first rank's exit to that
-of mpirun. The memory is the peak of the closing report and that of the aggregator, added up.
+of mpirun. The memory is the most that dprof's processes hold together in that time: the wrappers,
+the aggregator, and the closing report at its peak.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
@@ -21,41 +23,53 @@ JOBS = {
     "a million steps without a pause": (1_000_000, 0, 0),
     "10,000 steps with 2,000 ranges each": (10_000, 2_000, 5_000),
 }
-WATCHED = ("dprof", "dprof-aggregato")
+REPORT = "dprof"
 
 
-def note_peaks(marker: str, peaks_mib: dict[str, float], cpu_seconds: dict[str, float]) -> None:
+@dataclass
+class Usage:
+    together_mib: float = 0
+    report_mib: float = 0
+    report_cpu_seconds: float = 0
+
+
+def note_usage(marker: str, usage: Usage) -> None:
+    together_mib = 0.0
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, IndexError):
             name = (process / "comm").read_text().strip()
-            if name in WATCHED and marker.encode() in (process / "environ").read_bytes():
-                kib = int(re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0])
-                peaks_mib[name] = max(peaks_mib[name], kib / 1024)
-                ticks = (process / "stat").read_text().rsplit(")", 1)[1].split()[11:13]
-                cpu_seconds[name] = sum(map(int, ticks)) / 100
+            if name.startswith("dprof") and marker.encode() in (process / "environ").read_bytes():
+                key = "VmHWM" if name == REPORT else "VmRSS"
+                mib = int(re.findall(rf"{key}:\s*(\d+)", (process / "status").read_text())[0]) / 1024
+                together_mib += mib
+                if name == REPORT:
+                    ticks = (process / "stat").read_text().rsplit(")", 1)[1].split()[11:13]
+                    usage.report_mib, usage.report_cpu_seconds = mib, sum(map(int, ticks)) / 100
+    usage.together_mib = max(usage.together_mib, together_mib)
 
 
 def measure(name: str, build: Path, scratch: Path, shape: tuple[int, int, int]) -> None:
     from harness import environment, mpirun
 
     ended, errors = scratch / "ended", scratch / "errors"
-    peaks_mib, cpu_seconds = dict.fromkeys(WATCHED, 0.0), dict.fromkeys(WATCHED, 0.0)
+    usage = Usage()
     command = [*mpirun(2), build / "bin" / "dprof-wrap", "-o", scratch / "job.dprof", "sh", "-c",
                f'"$@" && date +%s.%N >> {ended}', "-", build / "tools" / "mpi-busy-steps", *shape]
     with errors.open("w") as file, subprocess.Popen(
             list(map(str, command)), env=environment(ENDING_RUN=scratch), stdin=subprocess.DEVNULL,
             stderr=file) as job:
         while job.poll() is None:
-            note_peaks(f"ENDING_RUN={scratch}", peaks_mib, cpu_seconds)
-            time.sleep(0.02 if ended.exists() else 0.2)
+            if ended.exists():
+                note_usage(f"ENDING_RUN={scratch}", usage)
+            time.sleep(0.02)
     seconds = time.time() - float(ended.read_text().split()[0])
     text = errors.read_text()
     if job.returncode != 0 or "a step" not in text:
         raise SystemExit(f"{name}: the job or its report failed:\n{text}")
-    mib = sum(peaks_mib.values())
+    mib = usage.together_mib
     coverage = "part of the run" if "Not the whole run" in text else "the whole run"
-    print(f"{name}: {seconds:.1f} s, with {cpu_seconds['dprof']:.1f} s of CPU for the report of "
-          f"{coverage}; {mib:.0f} MiB, of which the aggregator {peaks_mib['dprof-aggregato']:.0f}; "
+    print(f"{name}: {seconds:.1f} s, with {usage.report_cpu_seconds:.1f} s of CPU for the report "
+          f"of {coverage}; {mib:.0f} MiB, of which the report {usage.report_mib:.0f}; "
           f"target under 3 s and 300 MiB: {'met' if seconds < 3 and mib < 300 else 'MISSED'}",
           flush=True)
 

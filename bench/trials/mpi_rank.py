@@ -14,7 +14,7 @@ from planter import Planter, spin
 
 WORLD = MPI.COMM_WORLD
 LEFT, RIGHT = (WORLD.rank - 1) % WORLD.size, (WORLD.rank + 1) % WORLD.size
-FIELD = numpy.linspace(0, 1, 20_000)
+FIELD = numpy.linspace(0, 1, 10_000)
 ROUND_S = 120e-6
 SENT, RECEIVED = numpy.ones(4096), numpy.empty(4096)
 
