@@ -120,6 +120,10 @@ std::vector<std::string_view> frames_of(std::string_view stack) {
   return frames;
 }
 
+std::string_view file_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
 std::string_view shortened_path(std::string_view path) {
   const std::size_t start = library_start(path);
   return start == path.npos ? path : path.substr(start);

@@ -30,6 +30,8 @@ struct Frame {
 
 std::vector<std::string_view> frames_of(std::string_view stack);
 
+/// A path's last part.
+std::string_view file_name(std::string_view path);
 /// A library's file without the folder that it was installed in. Any other path is left whole.
 std::string_view shortened_path(std::string_view path);
 

@@ -3,10 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 
-#include "analysis/iterations/marker.h"
 #include "analysis/replay/price.h"
 #include "trace/units.h"
 
@@ -133,39 +131,6 @@ bool is_training(const Graph& graph) {
            label.name.find("Backward") != std::string::npos || label.name == "optimizer" ||
            label.name.starts_with("Optimizer.");
   });
-}
-
-std::string range_name(const Job& job, const Graph& graph, std::uint32_t label) {
-  const std::string& name = graph.labels[label].name;
-  const auto marked = std::ranges::find_if(
-      job.ranks, [](const RankSummary& rank) { return !rank.iterations.empty(); });
-  const bool is_step = marked != job.ranks.end() &&
-                       split_trailing_number(marked->iterations.back().name).stem == name;
-  return is_step ? "" : name;
-}
-
-std::string saving(const Finding& finding) {
-  const double pct = finding.leading_pct();
-  return fmt::format("{:.{}f}% of {}", pct, pct < 10 ? 1 : 0,
-                     !finding.step_gain_pct      ? "the run"
-                     : finding.counts_slow_steps ? "the time after warm-up"
-                                                 : "a step");
-}
-
-std::string quoted_name(std::string_view name) {
-  constexpr std::size_t kLongestName = 72;
-  return fmt::format("`{}{}`", printable(name.substr(0, kLongestName)),
-                     name.size() > kLongestName ? "…" : "");
-}
-
-std::string ncu_pattern(std::string name) {
-  std::ranges::replace_if(
-      name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; }, '.');
-  return name;
-}
-
-std::string duration(double ns) {
-  return format_duration(std::llround(ns));
 }
 
 }  // namespace dprof::analysis::findings

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "analysis/blame/blame.h"
+#include "analysis/findings/phrases.h"
 #include "analysis/model/result.h"
 
 namespace dprof::analysis::findings {
@@ -89,8 +90,6 @@ std::vector<std::unique_ptr<Rule>> all_rules();
 std::vector<Finding> conclude(const std::vector<std::unique_ptr<Rule>>& rules,
                               const RunContext& context);
 
-/// "" for the iteration's own range, which says nothing about where.
-std::string range_name(const Job& job, const Graph& graph, std::uint32_t label);
 /// Whether the job is seen to run backward passes or an optimizer, so that advice on training fits.
 bool is_training(const Graph& graph);
 /// The entry of a map that is not empty with the largest value.
@@ -98,13 +97,5 @@ template <class Map>
 const auto& largest_in(const Map& sums) {
   return *std::ranges::max_element(sums, {}, [](const auto& entry) { return entry.second; });
 }
-
-/// "18% of a step" or "3.4% of the run": a finding's gain, for its message.
-std::string saving(const Finding& finding);
-/// A name from the trace, in backticks, safe to print and cut to a readable length.
-std::string quoted_name(std::string_view name);
-/// A pattern for ncu that is safe to paste into a shell, whatever the name holds.
-std::string ncu_pattern(std::string name);
-std::string duration(double ns);
 
 }  // namespace dprof::analysis::findings

@@ -8,6 +8,7 @@
 
 #include "analysis/host/purpose.h"
 #include "analysis/host/thread_record.h"
+#include "trace/frames.h"
 #include "trace/units.h"
 
 namespace dprof::analysis {
@@ -36,7 +37,7 @@ FrameTimes inclusive_times(const CodeProfile& profile) {
 
 std::string without_folders(std::string_view text) {
   Frame frame = Frame::read(text);
-  frame.file.remove_prefix(frame.file.rfind('/') + 1);
+  frame.file = file_name(frame.file);
   return frame.text();
 }
 
@@ -183,7 +184,7 @@ std::pair<Place, std::string> place_of(const CodeComparison& comparison,
 }  // namespace
 
 std::string Place::describe() const {
-  const std::string_view file = std::string_view(where.file).substr(where.file.rfind('/') + 1);
+  const std::string_view file = file_name(where.file);
   std::string text = where.line ? fmt::format("{}:{}", file, *where.line) : "";
   if (where.function != "<module>") {
     text += fmt::format("{}`{}`", text.empty() ? "" : ", in ", where.function);

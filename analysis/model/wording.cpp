@@ -8,6 +8,7 @@
 #include <cstring>
 #include <set>
 
+#include "trace/frames.h"
 #include "trace/names.h"
 #include "trace/units.h"
 
@@ -32,7 +33,7 @@ std::string name_call(const Signature& signature) {
 
 std::string name_place(const Where& where) {
   const std::string line = where.line ? fmt::format(":{}", *where.line) : "";
-  return where.file.substr(where.file.rfind('/') + 1) + line +
+  return std::string(file_name(where.file)) + line +
          (where.function.empty() ? "" : " in " + where.function);
 }
 

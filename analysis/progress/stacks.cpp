@@ -23,7 +23,7 @@ std::string outline(const std::string& stack) {
     Frame frame = Frame::read(frames[at]);
     if (at == 0 || frame.is_users() ||
         (at + 1 < frames.size() && Frame::read(frames[at + 1]).is_users())) {
-      frame.file.remove_prefix(frame.file.rfind('/') + 1);
+      frame.file = file_name(frame.file);
       shown.push_back(frame.text());
     }
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/host/places.h"
+#include "trace/frames.h"
 
 namespace dprof::analysis::stats {
 namespace {
@@ -64,8 +65,7 @@ std::vector<KernelChange> line_changes(const CodeCosts& before, const CodeCosts&
     for (const auto& [stack, time] : costs.host) {
       const Place place = place_in(stack);
       const std::string& file = place.where.file;
-      LineGroup& group =
-          groups[{file.substr(file.rfind('/') + 1), place.where.function, place.call}];
+      LineGroup& group = groups[{std::string(file_name(file)), place.where.function, place.call}];
       group.times.at(side).add(time, 1 / costs.host_steps);
       group.by_line[place.describe()].at(side) += time.ns / costs.host_steps;
     }

@@ -28,7 +28,7 @@ StatsTable kernel_counter_sum(const Selection& selection) {
               decimal(sums.l1_hit_pct()), decimal(sums.l2_hit_pct()),
               decimal(sums.bank_conflict_pct()), std::string(counters.is_mixed() ? "yes" : "no")});
     for (const std::string& label : labels) {
-      row.push_back(label.empty() ? Cell() : Cell(label));
+      row.push_back(text_cell(label));
     }
   }
   sort_descending(table, 0);

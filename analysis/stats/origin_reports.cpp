@@ -11,10 +11,6 @@
 namespace dprof::analysis::stats {
 namespace {
 
-Cell text_cell(const std::string& text) {
-  return text.empty() ? Cell() : Cell(text);
-}
-
 /// A call's FLOPs cannot be divided among its kernels, so a table of kernels has none.
 enum class RooflineColumns : std::uint8_t { kNone, kOfOperators, kOfModules };
 

@@ -9,6 +9,10 @@ Cell cell(std::optional<std::int64_t> value) {
   return value ? Cell(*value) : Cell();
 }
 
+Cell text_cell(const std::string& text) {
+  return text.empty() ? Cell() : Cell(text);
+}
+
 Cell decimal(std::optional<double> value, int places) {
   if (!value || !std::isfinite(*value)) {
     return {};

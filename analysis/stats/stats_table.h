@@ -22,6 +22,7 @@ using Cell = std::variant<std::monostate, std::int64_t, Decimal, std::string>;
 using Cells = std::vector<Cell>;
 
 Cell cell(std::optional<std::int64_t> value);
+Cell text_cell(const std::string& text);
 Cell decimal(std::optional<double> value, int places = 1);
 /// In units of a million, as nsys has them.
 Cell megabytes(std::optional<double> bytes);

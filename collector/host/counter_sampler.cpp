@@ -24,9 +24,10 @@ constexpr std::chrono::milliseconds kWaitForLastReading{500};
 constexpr unsigned kThoroughEvery = 10;
 
 /// Stretches a source's period until its readings take no more than their share of a core.
-class Pace {
+class ReadingPeriod {
  public:
-  Pace(Nanos period_ns, double share_of_core) : period_ns_(period_ns), share_(share_of_core) {}
+  ReadingPeriod(Nanos period_ns, double share_of_core)
+      : period_ns_(period_ns), share_(share_of_core) {}
 
   std::chrono::nanoseconds next_pause() {
     const Nanos cpu_ns = thread_cpu_time();
@@ -118,7 +119,7 @@ struct CounterSampler::State {
       log.rows().add_source(kind.name, true);
       read(true, false);
       update([&] { running[kind.name] = true; });
-      Pace pace(std::max(options.period_ns, kind.shortest_period), kind.share_of_core);
+      ReadingPeriod pace(std::max(options.period_ns, kind.shortest_period), kind.share_of_core);
       for (unsigned count = 1; !pause(pace.next_pause()); ++count) {
         read(count % kThoroughEvery == 0, false);
       }

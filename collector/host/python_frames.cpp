@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "collector/host/system.h"
+#include "trace/frames.h"
 #include "trace/units.h"
 
 namespace dprof::collector {
@@ -42,8 +43,7 @@ void PythonFrames::add(std::string_view line) {
   }
   const std::string_view rest = line.substr(prefix + kPrefix.size());
   const std::string_view path = rest.substr(rest.find(':') + 1);
-  const std::string name =
-      fmt::format("{} ({})", rest.substr(0, rest.find(':')), path.substr(path.rfind('/') + 1));
+  const std::string name = fmt::format("{} ({})", rest.substr(0, rest.find(':')), file_name(path));
   trampolines_[parse_unsigned(numbers[0], 16).value_or(0)] = {
       parse_unsigned(numbers[1], 16).value_or(0), printable(name)};
 }

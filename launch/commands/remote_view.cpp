@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <netinet/in.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -12,7 +11,9 @@
 #include <charconv>
 #include <csignal>
 #include <cstring>
+#include <system_error>
 
+#include "trace/child_process.h"
 #include "trace/errors.h"
 #include "trace/import/scratch_folder.h"
 #include "trace/units.h"
@@ -51,30 +52,22 @@ std::string path_on(const std::string& host, const std::string& operand) {
   return input.path;
 }
 
-std::string for_remote_shell(std::string_view word) {
-  std::string quoted = "'";
-  for (const char letter : word) {
-    quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  }
-  return quoted + "'";
-}
-
 std::string remote_command(const Arguments& arguments, const std::string& host) {
   const std::string program = arguments.text("remote-dprof");
   std::string command =
-      for_remote_shell(program.starts_with("~/") ? "." + program.substr(1) : program) +
+      quoted_for_shell(program.starts_with("~/") ? "." + program.substr(1) : program) +
       " view --until-input-ends";
   for (const auto& [option, values] : arguments.given) {
     for (const std::string& value : values) {
       if (option != "port" && option != "remote-dprof") {
         const bool is_input = option == "baseline" && is_remote_input(value);
-        command += " " + for_remote_shell(fmt::format("--{}={}", option,
+        command += " " + quoted_for_shell(fmt::format("--{}={}", option,
                                                       is_input ? path_on(host, value) : value));
       }
     }
   }
   for (const std::string& operand : arguments.operands) {
-    command += " " + for_remote_shell(path_on(host, operand));
+    command += " " + quoted_for_shell(path_on(host, operand));
   }
   return command;
 }
@@ -102,17 +95,11 @@ class SshProcess {
     std::array<Descriptor, 2> input = new_pipe();
     std::array<Descriptor, 2> output = new_pipe();
     words.insert(words.begin(), "ssh");
-    std::vector<char*> pointers(words.size() + 1);
-    std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input[0].get(), STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output[1].get(), STDOUT_FILENO);
-    const int error = posix_spawnp(&pid_, "ssh", &actions, nullptr, pointers.data(), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) {
-      throw InputError(
-          fmt::format("cannot start ssh: {}; install OpenSSH's client", std::strerror(error)));
+    try {
+      pid_ = start_child(std::move(words),
+                         {{STDIN_FILENO, input[0].get()}, {STDOUT_FILENO, output[1].get()}});
+    } catch (const std::system_error& error) {
+      throw InputError(fmt::format("cannot start ssh: {}; install OpenSSH's client", error.what()));
     }
     input_ = std::move(input[1]);
     output_ = std::move(output[0]);

@@ -1,20 +1,20 @@
 #include "launch/commands/user_rules.h"
 
 #include <fmt/format.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
-#include <cstring>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <system_error>
 
 #include "analysis/model/wording.h"
 #include "launch/cli/inputs.h"
 #include "launch/wrap/installation.h"
 #include "report/tables/sqlite_export.h"
+#include "trace/child_process.h"
 #include "trace/errors.h"
 #include "trace/import/scratch_folder.h"
 
@@ -45,23 +45,15 @@ void check_rule_file(const std::string& path, const Arguments& arguments) {
 
 /// Returns how it ended, as the end of a sentence. What it prints goes to standard error.
 std::string run_python(std::vector<std::string> words) {
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   pid_t child = 0;
-  const int error =
-      posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
-    return fmt::format("could not be started from the PATH ({})", std::strerror(error));
+  try {
+    child = start_child(std::move(words), {{STDOUT_FILENO, STDERR_FILENO}});
+  } catch (const std::system_error& error) {
+    return fmt::format("could not be started from the PATH ({})", error.what());
   }
   // Ctrl-C ends only the rules, so that a slow one costs neither the report nor the clean-up.
   const auto on_interrupt = std::signal(SIGINT, SIG_IGN);
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
+  const int status = wait_for_child(child);
   std::signal(SIGINT, on_interrupt);
   return analysis::describe_ending(
       WIFSIGNALED(status) ? Ending{.code = WTERMSIG(status), .kind = EndKind::kSignalled}

@@ -9,6 +9,7 @@
 #include "launch/wrap/installation.h"
 #include "launch/wrap/say.h"
 #include "launch/wrap/side_process.h"
+#include "trace/child_process.h"
 #include "transport/this_host.h"
 
 namespace dprof::launch {
@@ -39,20 +40,6 @@ bool run_dprof(std::vector<std::string> words) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
   return status == 0;
-}
-
-std::string shell_word(const std::string& text) {
-  const bool is_plain = std::ranges::all_of(text, [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("._-/+,:@%=").find(c) != std::string::npos;
-  });
-  if (is_plain) {
-    return text;
-  }
-  std::string quoted = "'";
-  for (const char c : text) {
-    quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  }
-  return quoted + "'";
 }
 
 std::string report_command_line(const fs::path& run) {

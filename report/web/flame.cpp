@@ -90,8 +90,7 @@ std::vector<FlameLabel> python_path(std::string_view stack) {
     Frame frame = Frame::read(text);
     const bool is_users = frame.is_users();
     // Without its folder, a script is the same on ranks and in runs that have a copy each.
-    frame.file =
-        is_users ? frame.file.substr(frame.file.rfind('/') + 1) : shortened_path(frame.file);
+    frame.file = is_users ? file_name(frame.file) : shortened_path(frame.file);
     path.emplace_back(frame.text(), is_users ? "user" : "library");
   }
   if (path.empty()) {

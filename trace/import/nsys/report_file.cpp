@@ -1,16 +1,14 @@
 // A .nsys-rep has no published format, so nsys itself converts it, into a temporary file.
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <spawn.h>
-#include <sys/wait.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstring>
 #include <span>
+#include <system_error>
 
+#include "trace/child_process.h"
 #include "trace/errors.h"
 #include "trace/import/nsys/nsys.h"
 #include "trace/import/scratch_folder.h"
@@ -33,46 +31,20 @@ std::vector<std::string> export_command(const std::filesystem::path& report,
   return words;
 }
 
-std::string as_shell_line(const std::vector<std::string>& words) {
-  std::string line;
-  for (const std::string& word : words) {
-    const bool is_plain = std::all_of(word.begin(), word.end(), [](unsigned char letter) {
-      return std::isalnum(letter) != 0 || std::strchr("-_./", letter) != nullptr;
-    });
-    line += line.empty() ? "" : " ";
-    line += is_plain ? "" : "'";
-    for (const char letter : word) {
-      line += letter == '\'' ? std::string(R"('\'')") : std::string(1, letter);
-    }
-    line += is_plain ? "" : "'";
-  }
-  return line;
+std::string as_shell_line(std::vector<std::string> words) {
+  std::ranges::transform(words, words.begin(), shell_word);
+  return fmt::to_string(fmt::join(words, " "));
 }
 
 /// Null if the program is not on the PATH.
 std::optional<bool> succeeds_quietly(std::vector<std::string> words) {
-  std::vector<char*> arguments;
-  arguments.reserve(words.size() + 1);
-  for (std::string& word : words) {
-    arguments.push_back(word.data());
-  }
-  arguments.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
-  }
-  pid_t child = 0;
-  const int error =
-      posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
+  const Redirections silence{
+      {STDIN_FILENO, kNowhere}, {STDOUT_FILENO, kNowhere}, {STDERR_FILENO, kNowhere}};
+  try {
+    return wait_for_child(start_child(std::move(words), silence)) == 0;
+  } catch (const std::system_error&) {
     return std::nullopt;
   }
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status == 0;
 }
 
 }  // namespace
