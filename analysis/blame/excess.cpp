@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "analysis/blame/outliers.h"
+#include "analysis/graph/kernel_profile.h"
 #include "analysis/graph/slices.h"
 
 namespace dprof::analysis {
@@ -161,6 +162,18 @@ void spread(const Graph& graph, SlotExcess& slot, Side side, double ns,
   }
 }
 
+std::vector<Overrun> locate_in_kernels(const Graph& graph, const Excess& excess) {
+  std::vector<Overrun> overruns;
+  for (const KernelTime& time : kernel_times_of(graph, excess.rank, std::nullopt)) {
+    const std::string& name = graph.labels[graph.shapes[time.shape].label].name;
+    if (excess.ns[graph.nodes[time.node].iteration] > 0 &&
+        std::ranges::binary_search(excess.kernels, name)) {
+      overruns.push_back({time.node, time.ns});
+    }
+  }
+  return overruns;
+}
+
 }  // namespace
 
 std::vector<int> late_iterations(const Excess& excess) {
@@ -180,6 +193,9 @@ int example_iteration(const Excess& excess) {
 }
 
 std::vector<Overrun> locate(const Graph& graph, const Excess& excess) {
+  if (!excess.kernels.empty()) {
+    return locate_in_kernels(graph, excess);
+  }
   // Where the two ranks' calls do not line up, as in different stages, the slots in which the
   // rank is over add up to much more than its excess, and than it has over that peer in all.
   constexpr double kLinedUp = 1.25;

@@ -13,6 +13,8 @@ struct Excess {
   Series ns;
   std::optional<RankIndex> peer;  ///< A rank to compare it with.
   bool is_persistent = false;     ///< It is in most periods, and so part of the usual step.
+  /// The short names of the kernels that it consists of, if that is known. Ascending.
+  std::vector<std::string> kernels;
 };
 
 std::vector<int> late_iterations(const Excess& excess);

@@ -4,30 +4,21 @@
 #include <cmath>
 #include <functional>
 
+#include "analysis/blame/stage_fault.h"
+
 namespace dprof::analysis {
 namespace {
 
 /// The least noise, as a share of the peers' time: healthy GPUs and cores differ by a few percent.
 constexpr double kHardwareNoise = 0.02;
-/// The same for a host that feeds a GPU, whose time is mostly an interpreter's and a driver's.
-constexpr double kLaunchingNoise = 0.05;
+/// The same for what a host that feeds a GPU does apart from launching, where no pace is seen.
+constexpr double kInterpreterNoise = 0.05;
 /// The least noise where ranks take turns on a GPU, as a share of a step.
 constexpr double kTimeSliceNoise = 0.05;
 /// A scheduler can take a few time slices from any process, once in a while.
 constexpr Nanos kSchedulerHiccupNs = 20 * kMillisecond;
 /// A rank with under this share of the work of two others is idle, as is one with an empty domain.
 constexpr double kIdleShare = 0.1;
-/// Stages run different code, so only a host that takes half as long again, with no more than a
-/// fifth more launches, is late rather than busier.
-constexpr double kLateStageShare = 0.5;
-constexpr double kSameLaunchesRatio = 1.2;
-
-Series where_known(Series excess, const Series& times) {
-  for (std::size_t iteration = 0; iteration < excess.size(); ++iteration) {
-    excess[iteration] = std::isnan(times[iteration]) ? 0 : excess[iteration];
-  }
-  return excess;
-}
 
 /// A slower core stretches all of a host's launches, whereas a fault adds time in a few places. So
 /// launches that take 10% longer than the peers' excuse 10% of the host's time.
@@ -104,8 +95,12 @@ class Detector {
                                const std::function<std::vector<Series>()>& launching) const {
     Tolerance tolerance{kHardwareNoise};
     if (side == Side::kHost && has_gpu(any_rank)) {
-      tolerance.least_noise_share = kLaunchingNoise;
-      tolerance.slower_by = slower_pace(launching());
+      std::vector<Series> launching_ns = launching();
+      const double launching_share =
+          lower_median(typical_of(launching_ns)) / lower_median(typical_of(peers));
+      tolerance.least_noise_share =
+          std::lerp(kInterpreterNoise, kHardwareNoise, std::fmax(0, launching_share));
+      tolerance.slower_by = slower_pace(std::move(launching_ns));
     }
     if (blame_.shared_gpu()) {
       tolerance.least_noise_ns = kTimeSliceNoise * blame_.bases.mean_ns(Basis::kSteady);
@@ -166,39 +161,6 @@ class Detector {
     }
   }
 
-  /// Whether a stage that is always slower has the same layers as its peer, and so a fault.
-  bool is_at_fault(const Excess& excess, std::size_t stage) const {
-    // What every replica of a stage does is part of its program.
-    const bool alone = blame_.roles.all[stage].size() == 1;
-    if (!excess.peer || !has_gpu(excess.rank)) {
-      return alone;
-    }
-    const Example example =
-        delays_.example({excess.rank, excess.side,
-                         where_known(excess.ns, blame_.own_time.of(*excess.peer, excess.side))});
-    const int iteration = example.iteration;
-    const Graph& graph = example.window.graph;
-    // Stages are out of phase with each other, so one slice holds other kernels on each.
-    const auto period = graph.are_iterations ? std::optional(example.period) : std::nullopt;
-    const KernelProfile own = kernel_profile(graph, excess.rank, period);
-    const KernelProfile peer = kernel_profile(graph, *excess.peer, period);
-    const bool same_layers = alone && launches_in(own) <= kSameLaunchesRatio * launches_in(peer);
-    if (excess.side == Side::kHost) {
-      const double peer_ns = blame_.own_time.of(*excess.peer, Side::kHost)[iteration];
-      return same_layers && excess.ns[iteration] > kLateStageShare * peer_ns;
-    }
-    // Time slices stretch the kernels of some stages more than those of others. The same kernels
-    // can do more work, which is likelier than that all GPUs of one stage are slow.
-    if (alone && !blame_.shared_gpu() && same_work_is_slower(own, peer)) {
-      return true;
-    }
-    // Only the first and last stages have a reason to run kernels that no other does.
-    const bool inner = stage > 0 && stage + 1 < blame_.roles.all.size();
-    return same_layers && inner &&
-           2 * foreign_kernel_ns(own, peer) >
-               (period ? example.excess.ns[*period] : sum_of(example.excess.ns));
-  }
-
   void compare_stages(Side side) {
     std::vector<Series> typical;
     std::vector<Series> launching;
@@ -239,13 +201,18 @@ class Detector {
     });
     const std::optional<RankIndex> peer =
         spared != stage.end() ? *spared : blame_.own_time.typical_rank(others, side, stage.front());
-    const bool fault = spared != stage.end() ||
-                       (!outlier.persistent.empty() &&
-                        is_at_fault({stage.front(), side, outlier.persistent, peer}, outlier.peer));
+    // What every replica of a stage does is part of its program.
+    std::optional<Excess> fault = Excess{stage.front(), side, outlier.persistent, peer, true};
+    if (spared == stage.end()) {
+      fault = stage.size() == 1 && !outlier.persistent.empty()
+                  ? find_stage_fault(blame_, delays_, outlier.peer, std::move(*fault))
+                  : std::nullopt;
+    }
     for (const RankIndex rank : stage) {
       suspect({rank, side, own_part(outlier.occasional, stage_ns, rank, side), peer});
       if (fault) {
-        suspect({rank, side, own_part(outlier.persistent, stage_ns, rank, side), peer, true});
+        suspect(
+            {rank, side, own_part(fault->ns, stage_ns, rank, side), peer, true, fault->kernels});
       } else if (!outlier.persistent.empty()) {
         found.heavy.push_back({rank, side, outlier.persistent, peer, true});
       }

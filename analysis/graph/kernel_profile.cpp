@@ -1,6 +1,9 @@
 #include "analysis/graph/kernel_profile.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <iterator>
 
 namespace dprof::analysis {
 namespace {
@@ -11,25 +14,47 @@ bool same_shape(const Kernel& a, const Kernel& b) {
 
 }  // namespace
 
+std::vector<KernelTime> kernel_times_of(const Graph& graph, RankIndex rank,
+                                        std::optional<int> iteration) {
+  const auto from = [&](RankIndex first) {
+    return std::ranges::lower_bound(graph.kernel_times, graph.first_node[first], {},
+                                    &KernelTime::node);
+  };
+  std::vector<KernelTime> times;
+  std::copy_if(from(rank), from(rank + 1), std::back_inserter(times), [&](const KernelTime& time) {
+    const int own = graph.nodes[time.node].iteration;
+    return own >= 0 && own == iteration.value_or(own);
+  });
+  return times;
+}
+
 KernelProfile kernel_profile(const Graph& graph, RankIndex rank, std::optional<int> iteration) {
   KernelProfile profile;
-  auto time =
-      std::ranges::lower_bound(graph.kernel_times, graph.first_node[rank], {}, &KernelTime::node);
-  for (; time != graph.kernel_times.end() && time->node < graph.first_node[rank + 1]; ++time) {
-    if (const int own = graph.nodes[time->node].iteration;
-        own < 0 || own != iteration.value_or(own)) {
-      continue;
-    }
-    const KernelShape& shape = graph.shapes[time->shape];
+  for (const KernelTime& time : kernel_times_of(graph, rank, iteration)) {
+    const KernelShape& shape = graph.shapes[time.shape];
     KernelUse& use = profile[graph.labels[shape.label].name];
-    use.count += time->count;
-    use.ns += static_cast<Nanos>(time->ns);
-    if (const double mean_ns = static_cast<double>(time->ns) / time->count;
+    use.count += time.count;
+    use.ns += static_cast<Nanos>(time.ns);
+    if (const double mean_ns = static_cast<double>(time.ns) / time.count;
         mean_ns >= use.longest_mean_ns) {
       use.longest_mean_ns = mean_ns;
       use.longest = shape.launch;
       use.full_name = graph.labels[shape.full_name].name;
     }
+  }
+  return profile;
+}
+
+KernelProfile operator_profile(const Graph& graph, RankIndex rank, std::optional<int> iteration) {
+  KernelProfile profile;
+  std::map<std::uint32_t, std::int64_t> launches_by_shape;
+  for (const KernelTime& time : kernel_times_of(graph, rank, iteration)) {
+    const StringId key = graph.shapes[time.shape].operator_key;
+    // Where the operator is not known, nothing says that another rank does the same.
+    KernelUse& use =
+        profile[key == StringId{} ? fmt::format("unknown on {}", rank) : std::to_string(key.value)];
+    use.ns += static_cast<Nanos>(time.ns);
+    use.count = std::max(use.count, launches_by_shape[time.shape] += time.count);
   }
   return profile;
 }

@@ -19,8 +19,13 @@ struct KernelUse {
 /// The compute kernels of one rank's iteration, by short name.
 using KernelProfile = std::map<std::string, KernelUse>;
 
-/// Without an iteration, it is that of all the graph's periods.
+// Without an iteration, these are of all the graph's periods.
+std::vector<KernelTime> kernel_times_of(const Graph& graph, RankIndex rank,
+                                        std::optional<int> iteration);
 KernelProfile kernel_profile(const Graph& graph, RankIndex rank, std::optional<int> iteration);
+/// The same by operator and shapes, with a count of calls. A library picks other kernels for the
+/// same work on a GPU with fewer multiprocessors.
+KernelProfile operator_profile(const Graph& graph, RankIndex rank, std::optional<int> iteration);
 
 /// Whether a profile is slower than a peer's mostly because the same launches take longer, and not
 /// because it has more work to do.

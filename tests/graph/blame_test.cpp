@@ -201,6 +201,28 @@ TEST(Blame, CallsAStageWithMoreWorkAnImbalance) {
   }
 }
 
+/// A pipeline of single ranks, whose `stage` has half as many layers again, and the fault too.
+void expect_fault_apart_from_layers(FaultKind kind, int stage, Nanos delay_ns, const char* side) {
+  const JobPlan heavy{
+      .data = 1, .pipeline = 4, .layers = 2, .faults = {{FaultKind::kHeavyStage, {stage}}}};
+  JobPlan plan = heavy;
+  plan.faults.push_back({kind, {stage}, {}, delay_ns});
+  const std::vector<Finding> stragglers = found(analysed(plan), "straggler");
+  ASSERT_EQ(stragglers.size(), 1U);
+  EXPECT_THAT(numbers_of(stragglers[0].ranks), ElementsAre(stage));
+  EXPECT_EQ(stragglers[0].cause, side);
+  const Nanos truth_ns = simulator::true_length(plan) - simulator::true_length(heavy);
+  EXPECT_NEAR(stragglers[0].gain_ns.value_or(0), truth_ns, 0.05 * truth_ns);
+}
+
+TEST(Blame, TellsAStagesLateHostFromItsLayers) {
+  expect_fault_apart_from_layers(FaultKind::kLateHost, 3, 200 * kMillisecond, "host");
+}
+
+TEST(Blame, TellsAKernelThatRunsOnceAStepFromAStagesLayers) {
+  expect_fault_apart_from_layers(FaultKind::kExtraKernel, 0, 200 * kMillisecond, "gpu");
+}
+
 TEST(Blame, CallsASlowNetworkASlowCollective) {
   const JobPlan plan{.data = 2,
                      .tensor = 4,

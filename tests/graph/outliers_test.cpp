@@ -111,6 +111,7 @@ TEST(DelayLengths, AHostsDelayIsPutInThePieceThatItsPeerLacks) {
   graph.are_iterations = true;
   graph.periods.resize(1);
   graph.first_node = {0, 2, 4};
+  graph.lanes.assign(2, std::vector<GraphLane>(1));
   for (const float work_ns : {17e6F, 9e6F, 17e6F, 1e6F}) {
     Node& node = graph.nodes.emplace_back();
     node.kind = NodeKind::kHost;

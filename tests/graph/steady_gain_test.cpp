@@ -25,10 +25,13 @@ TEST(StepGain, LeavesOutWarmUpAndSlowSteps) {
   JobPlan plan{.iterations = 16, .load_ns = 30 * kMillisecond};
   plan.faults = {{FaultKind::kLateHost, {1}, {}, 20 * kMillisecond}};
   const Result plain = analysed(plan);
+  // Under 20 ms, since without the delay a step waits for the slowest of four noisy ranks.
+  const double true_gain_ms = static_cast<double>(true_gain(plan)) / 16 / kMillisecond;
   plan.faults.push_back(on_all_ranks({0, 1}, 6 * kSecond));
   plan.faults.push_back(on_all_ranks({9}, 2 * kSecond));
   const Result result = analysed(plan);
-  for (const auto& [kind, gain_ms] : {std::pair{"straggler", 20}, {"gpu_starved", 30}}) {
+  for (const auto& [kind, gain_ms] :
+       {std::pair{"straggler", true_gain_ms}, {"gpu_starved", 30.0}}) {
     const Finding finding = found(result, kind).at(0);
     EXPECT_NEAR(step_gain_ms(finding), gain_ms, 1.5) << kind;
     EXPECT_NEAR(finding.leading_pct(), found(plain, kind).at(0).leading_pct(), 1) << kind;

@@ -103,6 +103,7 @@ class Worker {
   void apply(const Fault& fault) {
     const bool named = holds(fault.ranks, rank_);
     delay_ns_ += named && fault.kind == FaultKind::kLateHost ? fault.delay_ns : 0;
+    extra_kernel_ns_ += named && fault.kind == FaultKind::kExtraKernel ? fault.delay_ns : 0;
     gpu_pace_ *= named && fault.kind == FaultKind::kSlowGpu ? fault.factor : 1;
     if (fault.kind == FaultKind::kSlowNetwork &&
         place_of(plan_, fault.ranks.at(0), Axis::kData).communicator ==
@@ -252,6 +253,9 @@ class Worker {
     } else if (instruction.action == Action::kLoad) {
       serve_requests();
       host_ += vary(instruction.ns * host_pace_) + std::exchange(delay_ns_, 0);
+      if (extra_kernel_ns_ > 0) {
+        launch({.name = "weight_norms", .ns = std::exchange(extra_kernel_ns_, 0)});
+      }
     } else if (gpu_) {
       use_gpu(instruction);
     } else if (instruction.action == Action::kKernel) {
@@ -272,6 +276,7 @@ class Worker {
   double host_pace_ = 1;
   double network_pace_ = 1;
   Nanos delay_ns_ = 0;
+  Nanos extra_kernel_ns_ = 0;
 
   std::size_t next_ = 0;
   Nanos host_ = 0;

@@ -12,6 +12,7 @@ namespace dprof::simulator {
 enum class FaultKind : std::uint8_t {
   kLateHost,     ///< The ranks spend `delay_ns` more in load_batch.
   kSlowGpu,      ///< Their kernels take `factor` times as long.
+  kExtraKernel,  ///< They begin each step with one more kernel, of `delay_ns`.
   kHeavyStage,   ///< The stage of the first of the ranks runs `factor` times as many kernels.
   kSlowNetwork,  ///< The data-parallel group of the first of the ranks is `factor` times slower.
 };
