@@ -95,8 +95,12 @@ def share_delayed(fault: Fault, first_step: int) -> float:
 
 
 def is_borne_out(straggler: Any, steps: list[float]) -> bool:
-    """Whether the steps that it names, or the next ones, took at least half of its gain longer."""
-    usual = statistics.median(steps[WARM_UP:])
+    """Whether the steps that it names, or the next ones, took at least half of its gain longer.
+
+    A shared host can slow a core for most of a run, so that the median step is a slow one.
+    """
+    is_mostly_late = 2 * len(straggler["iterations"]) > STEPS
+    usual = statistics.quantiles(steps[WARM_UP:], n=10)[0 if is_mostly_late else 4]
     named = {step + lag for step in straggler["iterations"] for lag in (0, 1)}
     excess = sum(steps[step] - usual for step in named if 2 <= step < STEPS)
     return bool(excess >= step_gain_s(straggler) * (STEPS - WARM_UP) / 2)
