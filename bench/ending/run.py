@@ -40,7 +40,8 @@ def note_usage(marker: str, usage: Usage) -> None:
             name = (process / "comm").read_text().strip()
             if name.startswith("dprof") and marker.encode() in (process / "environ").read_bytes():
                 key = "VmHWM" if name == REPORT else "VmRSS"
-                mib = int(re.findall(rf"{key}:\s*(\d+)", (process / "status").read_text())[0]) / 1024
+                status = (process / "status").read_text()
+                mib = int(re.findall(rf"{key}:\s*(\d+)", status)[0]) / 1024
                 together_mib += mib
                 if name == REPORT:
                     ticks = (process / "stat").read_text().rsplit(")", 1)[1].split()[11:13]

@@ -148,8 +148,8 @@ def launch_on_gpu(job: Job, script: str, fault: Fault, caches: Path) -> None:
         loses = fault.share if fault.kind == "multiprocessors" and rank in fault.ranks else 0
         command = [sys.executable, str(HERE / "gpu_rank.py"), str(MATRIX / f"{script}.py")]
         job.launch(job.wrapper + command, {
-            **GPU_JOBS[script], "DEVICE": "cuda", "STEPS": MOST_STEPS, "RANK": rank, "LOCAL_RANK": 0,
-            "WORLD_SIZE": RANKS, "MASTER_PORT": port, "NCCL_HOSTID": f"host{rank}",
+            **GPU_JOBS[script], "DEVICE": "cuda", "STEPS": MOST_STEPS, "RANK": rank,
+            "LOCAL_RANK": 0, "WORLD_SIZE": RANKS, "MASTER_PORT": port, "NCCL_HOSTID": f"host{rank}",
             "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": round(100 / RANKS / (1 + loses), 1),
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": 1,
             "TORCHINDUCTOR_CACHE_DIR": caches, "JAX_COMPILATION_CACHE_DIR": caches,

@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
 """How often blame is right on real jobs with faults planted at random, and how near the gain is.
 
-GPU trials are the framework matrix's jobs under MPS, and the others are MPI jobs on the CPU
-(see mpi_rank.py). Each has a healthy control. The true gain is measured by turning the fault off and
-on in the running job, since two starts of one job differ by a few percent; a GPU's share cannot be given
-back, so that is held against the control. The analysis is tuned on trials with even numbers only,
-so the odd ones give the figures.
+GPU trials are the framework matrix's jobs under MPS, and the others are MPI jobs on the CPU (see
+mpi_rank.py). Each has a healthy control. The true gain is measured by turning the fault off and on
+in the running job, since two starts of one job differ by a few percent; a GPU's share cannot be
+given back, so that is held against the control. The analysis is tuned on trials with even numbers
+only, so the odd ones give the figures.
 """
 
 import argparse
@@ -62,7 +62,7 @@ def stragglers_in(result: Any) -> list[Any]:
 
 
 def mean_step_s(steps: dict[int, float], every: int) -> float:
-    """To be rid of hiccups, the longest and shortest sixth at each place of the cycle don't count."""
+    """Without hiccups: the longest and shortest sixth at each place of the cycle are left out."""
     means = []
     for place in range(every):
         lengths = sorted(length for step, length in steps.items() if step % every == place)
