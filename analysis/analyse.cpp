@@ -31,9 +31,6 @@
 namespace dprof::analysis {
 namespace {
 
-/// A long job's quick report shows only a few iterations, and shares its node with the aggregator.
-constexpr std::size_t kQuickIterationBytes = std::size_t{4} << 20;
-
 void sort_findings(std::vector<Finding>& findings) {
   std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
     return std::tuple(
@@ -92,9 +89,7 @@ std::optional<Analysis> try_analysis(const Sources& sources, const Options& opti
   Overview overview;
   RowTotals totals;
   IterationLengths lengths;
-  IterationTable iterations(options.is_quick && !past.is_whole_run()
-                                ? std::min(options.most_iteration_bytes, kQuickIterationBytes)
-                                : options.most_iteration_bytes);
+  IterationTable iterations(options.most_iteration_bytes);
   OperationTable operations;
   LayoutTable layout;
   ServingTable serving;
