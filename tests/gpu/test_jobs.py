@@ -57,6 +57,7 @@ def test_kernel_counts_equal_those_of_nsys(tmp_path):
     train(tmp_path / "run.dprof", 2)
     run(nsys(), "profile", "-t", "cuda", "-s", "none", "--cpuctxsw=none", "--export", "sqlite",
         "-o", tmp_path / "peer", *nccl_ranks(2), BIN / "train", env=nccl_environment())
+    assert (tmp_path / "peer.sqlite").exists(), "nsys exports only if it finds libdw.so.1"
     theirs = sqlite3.connect(tmp_path / "peer.sqlite").execute(
         "SELECT value, COUNT(*) FROM CUPTI_ACTIVITY_KIND_KERNEL JOIN StringIds"
         " ON id = demangledName GROUP BY value").fetchall()

@@ -32,7 +32,7 @@ def test_every_iteration_has_all_its_ranks_and_the_closing_report_is_the_later_o
 
 
 def test_an_early_slow_step_keeps_its_events_and_its_finding(tmp_path):
-    result = report(record(tmp_path, 2, "2M", 1000, 1500, 4000, 100))
+    result = report(record(tmp_path, 2, "1M", 1000, 1500, 4000, 100))
     assert result["history"]["first_read_iteration"] > 100
     assert 100 in result["history"]["kept_iterations"]
     longest = max(result["iterations"][100]["critical_path"], key=lambda part: part["duration_ns"])
