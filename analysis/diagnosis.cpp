@@ -14,7 +14,7 @@ namespace dprof::analysis {
 namespace {
 
 /// For each of its iterations; empty unless it is a pipeline's whose microbatches are known.
-std::vector<float> fills_and_drains_of(const Window& window, std::optional<int> microbatches) {
+std::vector<float> shrinkable_times_of(const Window& window, std::optional<int> microbatches) {
   std::vector<float> costs;
   if (!window.roles.are_stages || !microbatches) {
     return costs;
@@ -25,7 +25,8 @@ std::vector<float> fills_and_drains_of(const Window& window, std::optional<int> 
       transfer_ns +=
           static_cast<double>(row.exposed_transfer_ns) / static_cast<double>(iteration.rows.size());
     }
-    costs.push_back(static_cast<float>(fill_and_drain_ns(
+    costs.push_back(static_cast<float>(shrinkable_ns(
+        static_cast<double>(iteration.interval.length()),
         static_cast<double>(pipeline_bubble(iteration)), transfer_ns, *microbatches)));
   }
   return costs;
@@ -78,7 +79,7 @@ void Diagnosis::add(const Window& window, const IterationClasses& classes,
         }
       },
       [&](Scenario& scenario) { blame.balance(window.job, window.graph, scenario); }, microbatches,
-      fills_and_drains_of(window, microbatches)};
+      shrinkable_times_of(window, microbatches)};
   const auto replay = [&](WhatIf& what_if) {
     what_if.add(window.job, window.graph, *window.replay, first_period, peers);
   };

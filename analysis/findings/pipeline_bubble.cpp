@@ -32,8 +32,9 @@ class PipelineBubbleRule : public Rule {
     const std::optional<int> count = context.result.parallelism.microbatches;
     // A pipeline has at least a microbatch for each stage, or it would never be full.
     const double cost_ns =
-        fill_and_drain_ns(bubble_ns, static_cast<double>(budget.exposed_transfer_ns.value_or(0)),
-                          count.value_or(static_cast<int>(context.blame.roles.all.size())));
+        shrinkable_ns(static_cast<double>(context.result.steady->mean_step_ns), bubble_ns,
+                      static_cast<double>(budget.exposed_transfer_ns.value_or(0)),
+                      count.value_or(static_cast<int>(context.blame.roles.all.size())));
     context.set_gain(finding, share_of_bubble_removed(1, 2) * cost_ns * steps);
     finding.message = fmt::format(
         "The pipeline idles for {:.0f}% of a step while it fills and drains, with {} stages{}. {} "

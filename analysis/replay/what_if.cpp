@@ -109,10 +109,10 @@ void WhatIf::add(const Job& job, const Graph& graph, const Replay& replay, std::
   }
   gain_by_period_.resize(first_period);
   std::ranges::copy(replay.gain_by_period(scenario), std::back_inserter(gain_by_period_));
-  for (std::size_t period = 0;
-       period < std::min(peers.fill_and_drain_ns.size(), graph.periods.size()); ++period) {
+  for (std::size_t period = 0; period < std::min(peers.shrinkable_ns.size(), graph.periods.size());
+       ++period) {
     gain_by_period_[first_period + period] +=
-        static_cast<float>(bubble_removed * peers.fill_and_drain_ns[period]);
+        static_cast<float>(bubble_removed * peers.shrinkable_ns[period]);
   }
 }
 

@@ -14,10 +14,10 @@ class WhatIf {
   struct PeerChanges {
     std::function<void(RankIndex, Scenario&)> remove_excess;
     std::function<void(Scenario&)> balance;
-    /// Of a pipeline: its microbatches, if they are known, and what filling and draining it costs
+    /// Of a pipeline: its microbatches, if they are known, and what shrinks with their size
     /// in each period.
     std::optional<int> microbatches;
-    std::vector<float> fill_and_drain_ns;
+    std::vector<float> shrinkable_ns;
   };
 
   /// Throws UsageError for a question that is malformed, or names none of `ranks`.
