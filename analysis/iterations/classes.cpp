@@ -35,9 +35,16 @@ Nanos longest_ordinary(const Series& lengths) {
 Nanos with_second_kind(Series lengths, Nanos limit_ns) {
   const auto count = static_cast<double>(lengths.size());
   std::erase_if(lengths, [&](double ns) { return ns <= static_cast<double>(limit_ns); });
+  if (lengths.size() < kFewestOfSecondKind) {
+    return limit_ns;
+  }
+  // Steps that are only a little long are not of a kind with stalls, and must not make them common.
+  const Nanos longest_ns = longest_ordinary(lengths);
+  const double shortest_ns = 2 * lower_median(lengths) - static_cast<double>(longest_ns);
+  std::erase_if(lengths, [&](double ns) { return ns < shortest_ns; });
   const bool are_common = lengths.size() >= kFewestOfSecondKind &&
                           static_cast<double>(lengths.size()) >= kSecondKindShare * count;
-  return are_common ? longest_ordinary(lengths) : limit_ns;
+  return are_common ? longest_ns : limit_ns;
 }
 
 /// The upper median of the last quarter, or of the last two.

@@ -56,6 +56,11 @@ TEST(Classes, StepsThatRepeatExactlyStillHaveRoom) {
   EXPECT_EQ(classes_of(joined(repeated({100}, 10), {115, 125})), "...........s");
 }
 
+TEST(Classes, HiccupsDoNotMakeStallsASecondKindOfStep) {
+  EXPECT_EQ(classes_of(joined(repeated({10, 10, 19, 310}, 3), repeated({10, 10, 10, 310}, 2))),
+            "..ss..ss..ss...s...s");
+}
+
 TEST(Classes, APeriodicStallIsSlowUntilItIsASecondKindOfStep) {
   EXPECT_EQ(classes_of(repeated({100, 100, 100, 600}, 3)), "...s...s...s");
   EXPECT_EQ(classes_of(repeated({100, 100, 600}, 4)), "..s..s..s..s");
