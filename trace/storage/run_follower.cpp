@@ -151,7 +151,8 @@ void read_manifests(const std::vector<fs::path>& directories, Run& run) {
     first_job.emplace(directory, manifest.job_id);
   }
   if (run.name.empty() && !directories.empty()) {
-    run.name = fs::weakly_canonical(directories[0]).stem();
+    std::error_code unnamed;
+    run.name = fs::weakly_canonical(directories[0], unnamed).stem();
   }
 }
 
