@@ -5,7 +5,6 @@
 #include <set>
 
 #include "analysis/model/stretches.h"
-#include "trace/errors.h"
 
 namespace dprof::report {
 namespace {
@@ -234,12 +233,7 @@ Overlay::Overlay(const RecordFolder& folder)
       members_by_row_(folder.file("members_by_row")),
       inferred_kernels_(folder.file("inferred_kernels")),
       texts_(read_texts(folder)),
-      clocks_(read_clocks(folder, texts_)) {
-  // A crash of the machine can leave a cached file empty.
-  if (stretches_.as<AlignedInterval>().empty()) {
-    throw InputError("the index of the timeline is incomplete");
-  }
-}
+      clocks_(read_clocks(folder, texts_)) {}
 
 std::vector<std::string> Overlay::inferred_kernels() const {
   std::vector<std::string> names;

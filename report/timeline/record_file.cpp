@@ -15,6 +15,9 @@ namespace dprof::report {
 
 namespace {
 
+/// Beside the copies, with a line for each: its name and its bytes.
+constexpr const char* kListOfCopies = "sizes";
+
 std::filesystem::path scratch_directory() {
   const char* named = std::getenv("TMPDIR");
   return named != nullptr && *named != '\0' ? named : "/tmp";
@@ -57,9 +60,24 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   }
 }
 
+RecordFolder::RecordFolder(std::filesystem::path directory) : directory_(std::move(directory)) {
+  std::ifstream list(directory_ / kListOfCopies);
+  std::string name;
+  for (std::uintmax_t bytes = 0; list >> name >> bytes;) {
+    copied_bytes_[name] = bytes;
+  }
+}
+
 std::filesystem::path RecordFolder::file(const std::string& name) const {
   if (!directory_.empty()) {
-    return directory_ / name;
+    std::filesystem::path copy = directory_ / name;
+    const auto listed = copied_bytes_.find(name);
+    std::error_code absent;
+    if (listed == copied_bytes_.end() ||
+        listed->second != std::filesystem::file_size(copy, absent)) {
+      throw InputError(fmt::format("{} is absent or incomplete", copy.string()));
+    }
+    return copy;
   }
   std::shared_ptr<std::FILE>& file = scratch_[name];
   if (!file) {
@@ -76,8 +94,10 @@ std::filesystem::path RecordFolder::file(const std::string& name) const {
 }
 
 void RecordFolder::copy_to(const std::filesystem::path& directory) const {
-  for (const auto& entry : scratch_) {
-    std::filesystem::copy_file(file(entry.first), directory / entry.first);
+  std::ofstream list(directory / kListOfCopies);
+  for (const auto& [name, scratch] : scratch_) {
+    std::filesystem::copy_file(file(name), directory / name);
+    list << name << ' ' << std::filesystem::file_size(file(name)) << '\n';
   }
 }
 

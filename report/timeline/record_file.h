@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -65,15 +66,18 @@ class RecordFolder {
  public:
   /// Scratch files in TMPDIR that have no names, so none is left behind however the process ends.
   RecordFolder() = default;
-  explicit RecordFolder(std::filesystem::path directory) : directory_(std::move(directory)) {}
+  /// For reading what `copy_to` has written.
+  explicit RecordFolder(std::filesystem::path directory);
 
-  /// A path by which to write or read the file. Throws InputError.
+  /// A path by which to write or read the file. Throws InputError, also if a copy is absent or has
+  /// lost its end, as a crash of the machine can leave it.
   std::filesystem::path file(const std::string& name) const;
   /// Copies the scratch files into a directory. Throws std::filesystem::filesystem_error.
   void copy_to(const std::filesystem::path& directory) const;
 
  private:
   std::filesystem::path directory_;
+  std::map<std::string, std::uintmax_t> copied_bytes_;  ///< By name, as `copy_to` listed them.
   mutable std::map<std::string, std::shared_ptr<std::FILE>> scratch_;
 };
 

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "report/perfetto/protobuf.h"
-#include "trace/errors.h"
 #include "trace/parallel.h"
 
 namespace dprof::report {
@@ -284,13 +283,7 @@ SearchIndex::SearchIndex(const Timeline& timeline, const RecordFolder& folder)
       names_(folder.file("names")),
       texts_(folder.file("texts")),
       lists_(folder.file("lists")),
-      starts_(folder.file("starts")) {
-  // A crash of the machine can leave a cached file empty.
-  const bool has_names = !names_.as<char>().empty();
-  if (lists_.as<char>().empty() == has_names || starts_.as<char>().empty() == has_names) {
-    throw InputError("the index of names is incomplete");
-  }
-}
+      starts_(folder.file("starts")) {}
 
 std::vector<bool> SearchIndex::matching_names(const SearchQuery& query) const {
   const std::string lowered = in_lower_case(query.text);

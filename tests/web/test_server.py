@@ -171,4 +171,8 @@ def test_an_analysed_run_opens_from_the_cache_until_its_options_change(tmp_path,
     for file in (tmp_path / "cache").rglob("members"):
         file.unlink()
     assert visit() == (True, *answers)
+    for emptied, is_analysed in [("members", True), ("path", True), ("search/texts", False)]:
+        for file in (tmp_path / "cache").rglob(emptied):
+            file.write_bytes(b"")
+        assert visit() == (is_analysed, *answers)
     assert visit(cache=tmp_path / "run" / "manifest.json") == (True, *answers)
