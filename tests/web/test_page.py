@@ -135,16 +135,35 @@ def test_hostile_names_stay_text(browser, tmp_path):
     assert browser.script("return [window.hacked, document.images.length]") == [None, 0]
 
 
-def test_a_file_too_small_for_its_run_keeps_the_iteration_of_the_finding(browser, tmp_path):
-    run(TOOLS / "simulate", tmp_path / "run", "--ranks", 2, "--steps", 60, "--kernels", 100,
+@pytest.fixture(scope="module")
+def file_too_small(tmp_path_factory):
+    """The HTML file of a run of 60 steps, which has room for the events of only some."""
+    folder = tmp_path_factory.mktemp("long")
+    run(TOOLS / "simulate", folder / "run", "--ranks", 2, "--steps", 60, "--kernels", 100,
         "--kernel-us", 50, "--late-rank", 1, "--late-ms", 400, "--fault-steps", 41)
-    browser.open(html(tmp_path / "run", tmp_path))
-    assert (tmp_path / "report.html").stat().st_size < 2_000_000
+    html(folder / "run", folder)
+    return folder / "report.html"
+
+
+def test_a_file_too_small_for_its_run_keeps_the_iteration_of_the_finding(browser, file_too_small):
+    browser.open(file_too_small.as_uri())
+    assert file_too_small.stat().st_size < 2_000_000
     tiles = browser.script("return JSON.parse(embedded.textContent).tiles")
     kept = sum(tile["end"] - tile["start"] for tile in tiles if tile["group"] == 1)
     assert kept < 0.9 * tiles[0]["end"]
     browser.click(".finding button")
     assert "AllReduce" in browser.hover(*point(browser, "gpu", 0.5, 48))
+
+
+def test_a_file_too_small_for_its_run_saves_each_iteration_once(browser, file_too_small):
+    browser.open(file_too_small.as_uri() + "#view=timeline")
+    browser.press_button("Whole run")
+    earlier = set(browser.downloads.glob("*.json"))
+    browser.press_button("Save for Perfetto")
+    file, = wait_until(lambda: [one for one in set(browser.downloads.glob("*.json")) - earlier
+                                if one.stat().st_size], "the download")
+    assert [event["args"]["iteration"] for event in json.loads(file.read_text())["traceEvents"]
+            if event["pid"] == 1 and event.get("cat") == "iteration"] == list(range(60))
 
 
 def test_the_page_follows_a_running_job(browser, tmp_path):

@@ -51,9 +51,11 @@ export function traceEvents(groups, pieces, stretch) {
     events.push({ ph: "M", name: "process_name", pid, args: { name: group.name } });
     let writtenUntil = -Infinity;
     for (const { data: tile, end } of pieces[index]) {
+      // The job's coarse tile covers the whole run, and so reaches beyond its piece.
+      const own = { start: stretch.start, end: Math.min(stretch.end, end) };
       for (const { name, lanes, values } of tile.tracks) {
         for (const [depth, lane] of lanes.entries()) {
-          for (const event of sliceEvents(tile, lane, stretch, writtenUntil)) {
+          for (const event of sliceEvents(tile, lane, own, writtenUntil)) {
             events.push({ ...event, pid, tid: threadOf(name, depth) });
           }
         }
