@@ -45,6 +45,23 @@ def test_the_file_reads_at_any_width(browser, saved, width):
         assert browser.script(sticking_out, ".timeline button, .stage canvas, .inspector") == []
 
 
+def test_the_theme_follows_the_system_until_the_reader_chooses(browser, saved):
+    def theme_with_system(scheme):
+        browser.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {
+            "features": [{"name": "prefers-color-scheme", "value": scheme}]})
+        # The page hears of the change before the next frame.
+        browser.driver.execute_async_script("requestAnimationFrame(arguments[0])")
+        return browser.script("return document.documentElement.dataset.theme")
+
+    browser.open(saved)
+    try:
+        assert theme_with_system("dark") == "dark"
+        browser.press_button("Light or dark")
+        assert [theme_with_system(scheme) for scheme in ("light", "dark")] == ["light", "light"]
+    finally:
+        theme_with_system("")
+
+
 def test_it_recovers_from_being_offline(chromium, served):
     def set_offline(offline):
         chromium.driver.execute_cdp_cmd("Network.emulateNetworkConditions", {

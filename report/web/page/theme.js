@@ -58,9 +58,10 @@ export class Theme {
     const system = matchMedia("(prefers-color-scheme: dark)");
     const chosen = recall("theme");
     this.onChange = onChange;
-    this.dark = chosen === null ? system.matches : chosen === "dark";
+    this.isChosen = chosen !== null;
+    this.dark = this.isChosen ? chosen === "dark" : system.matches;
     this.apply();
-    system.addEventListener("change", () => this.set(system.matches));
+    system.addEventListener("change", () => this.isChosen || this.set(system.matches));
     // Paper is white.
     let onScreen = this.dark;
     window.addEventListener("beforeprint", () => {
@@ -71,6 +72,7 @@ export class Theme {
   }
 
   toggle() {
+    this.isChosen = true;
     this.set(!this.dark);
     remember("theme", this.dark ? "dark" : "light");
   }
