@@ -7,6 +7,7 @@
 #include <ostream>
 #include <set>
 
+#include "analysis/model/stretches.h"
 #include "report/web/analysed_run.h"
 #include "report/web/flame.h"
 #include "report/web/page.h"
@@ -84,19 +85,6 @@ std::vector<std::size_t> ranks_by_interest(const Timeline& timeline,
   return groups;
 }
 
-std::vector<AlignedInterval> joined(std::vector<AlignedInterval> stretches) {
-  std::ranges::sort(stretches, {}, &AlignedInterval::start);
-  std::vector<AlignedInterval> whole;
-  for (const AlignedInterval stretch : stretches) {
-    if (!whole.empty() && stretch.start <= whole.back().end) {
-      whole.back().end = std::max(whole.back().end, stretch.end);
-    } else {
-      whole.push_back(stretch);
-    }
-  }
-  return whole;
-}
-
 /// Gathers the parts of the timeline that fit in a number of bytes.
 class EmbeddedTimeline {
  public:
@@ -171,7 +159,7 @@ class EmbeddedTimeline {
       }
       chosen.push_back(stretch);
     }
-    return joined(std::move(chosen));
+    return analysis::united(std::move(chosen));
   }
 
   /// Every row's activity, as fine as fits in `bytes`.
