@@ -7,6 +7,7 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 
+#include "report/web/compact_json.h"
 #include "report/web/flame.h"
 #include "report/web/tile.h"
 #include "trace/errors.h"
@@ -29,10 +30,6 @@ std::int64_t whole_number(std::string_view text, const char* name, std::int64_t 
     throw UsageError(fmt::format("{} must be a whole number from 0 to {}", name, most));
   }
   return number;
-}
-
-std::string dump_answer(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 Json slice_place_json(const SlicePlace& place, const Timeline& timeline) {
@@ -134,8 +131,8 @@ std::string answer_iteration(const Question& question) {
   if (found == all.end() || found->iteration != number) {
     return "null";
   }
-  return dump_answer({{"start", found->interval.start - overlay.extent().start},
-                      {"end", found->interval.end - overlay.extent().start}});
+  return compact_json({{"start", found->interval.start - overlay.extent().start},
+                       {"end", found->interval.end - overlay.extent().start}});
 }
 
 std::string answer_flame(const Question& question) {
@@ -151,7 +148,7 @@ std::string answer_linked(const Question& question) {
            {origin + question.time_ns("start"), origin + question.time_ns("end")})) {
     linked.push_back(slice_place_json(place, timeline));
   }
-  return dump_answer(linked);
+  return compact_json(linked);
 }
 
 std::string answer_match(const Question& question) {
@@ -170,7 +167,7 @@ std::string answer_match(const Question& question) {
   json["tie"] = match->tie;
   json["number"] = match->number;
   json["total"] = match->total;
-  return dump_answer(json);
+  return compact_json(json);
 }
 
 std::string answer_scan(const Question& question) {
@@ -183,7 +180,7 @@ std::string answer_scan(const Question& question) {
   }
   Json json = slice_place_json(match->place, question.timeline());
   json["tie"] = match->tie;
-  return dump_answer(json);
+  return compact_json(json);
 }
 
 std::string answer_search(const Question& question) {
@@ -198,7 +195,7 @@ std::string answer_search(const Question& question) {
   }
   Json json = slice_place_json(match->place, question.timeline());
   json.erase("name");
-  return dump_answer(json);
+  return compact_json(json);
 }
 
 }  // namespace dprof::report

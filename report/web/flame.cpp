@@ -10,6 +10,7 @@
 
 #include "analysis/host/code_profile.h"
 #include "analysis/reduce/kernel_classifier.h"
+#include "report/web/compact_json.h"
 #include "trace/errors.h"
 #include "trace/frames.h"
 #include "trace/names.h"
@@ -283,7 +284,7 @@ std::string flame_json(const Timeline& timeline, const FlamePart& part) {
   flame["ranks_read"] = read_ranks.size();
   flame["steps"] = steps.size();
   flame["steps_read"] = read_steps;
-  return flame.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return compact_json(flame);
 }
 
 }  // namespace dprof::report

@@ -10,6 +10,7 @@
 #include "report/budget_parts.h"
 #include "report/formats.h"
 #include "report/json_history.h"
+#include "report/web/compact_json.h"
 #include "report/web/flame.h"
 #include "report/web/gpu_views.h"
 #include "report/web/kernel_names.h"
@@ -411,7 +412,7 @@ std::string overview_json(const Run& run, analysis::Analysis& analysis, const Ti
   }
   overview["copies"] = copies_json(selection);
   overview["omitted"] = omitted;
-  return overview.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return compact_json(overview);
 }
 
 }  // namespace dprof::report

@@ -5,16 +5,13 @@
 #include <unordered_map>
 
 #include "report/timeline/details.h"
+#include "report/web/compact_json.h"
 #include "report/web/kernel_names.h"
 
 namespace dprof::report {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-std::string dump_tile(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 Json details_json(const std::vector<SliceDetail>& details) {
   Json object = Json::object();
@@ -238,7 +235,7 @@ std::string tile_json(const Timeline& timeline, std::size_t group, AlignedInterv
   TileBuilder builder(timeline.overlay(), resolution_ns);
   Json tile{{"unreadable_events", timeline.read(timeline.groups().at(group), within, builder)}};
   builder.describe(tile, operations);
-  return dump_tile(tile);
+  return compact_json(tile);
 }
 
 std::string operation_json(const Timeline& timeline, std::uint32_t number) {
@@ -250,7 +247,7 @@ std::string operation_json(const Timeline& timeline, std::uint32_t number) {
                        member.interval.start - overlay.extent().start,
                        member.transfer_start - member.interval.start, member.interval.length()});
   }
-  return dump_tile(members);
+  return compact_json(members);
 }
 
 }  // namespace dprof::report
