@@ -45,7 +45,7 @@ export function box(pen, name, x, y, width, height) {
 }
 
 /** Waiting is striped, so that it differs from transfer by more than its colour. */
-export const STRIPE_PERIOD = 6;
+const STRIPE_PERIOD = 6;
 
 /**
  * @param {number} x

@@ -4,7 +4,7 @@ import { box, write } from "../canvas.js";
 import { legend } from "../dom.js";
 import { brief, duration } from "../format.js";
 import {
-  NO_ITERATIONS, card, classLegend, classMarks, columnAxis, iterationName, note, nothing, ofSteadySteps, part,
+  NO_ITERATIONS, card, classLegend, classMarks, columnAxis, columnBar, iterationName, note, nothing, ofSteadySteps,
   stretchOf, valueAxis,
 } from "./chart.js";
 
@@ -12,7 +12,6 @@ import {
 /** @import {Figure, Iteration} from "../types.js" */
 
 const HEIGHT = 236;
-const WIDEST_BAR = 56;
 /** The scale reaches up to this many times the longest steady step, if a slow step needs it. */
 const MOST_HEADROOM = 1.6;
 const LENGTH_LABEL_WIDTH = 52;
@@ -60,9 +59,7 @@ function drawBars(pen, frame, iterations, top) {
   const floor = frame.top + frame.height;
   let labelledTo = 0;
   for (const [i, iteration] of iterations.entries()) {
-    const [left, room] = part(frame.left, frame.width, iterations.length, i);
-    const width = room > 10 ? Math.min(Math.round(room * 0.8), WIDEST_BAR) : room;
-    const x = left + Math.floor((room - width) / 2);
+    const [x, width] = columnBar(frame, iterations.length, i);
     const ceiling = floor - Math.min(iteration.duration_ns, top) * scale;
     let y = floor;
     for (const [colour, , ns] of partsOf(iteration)) {

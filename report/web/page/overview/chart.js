@@ -192,6 +192,20 @@ export function part(start, length, count, index) {
 }
 
 /**
+ * The bar of one of a frame's `count` columns: in its middle, with room beside it where the column is wide.
+ * @param {Frame} frame
+ * @param {number} count
+ * @param {number} index
+ * @returns {[x: number, width: number]}
+ */
+export function columnBar(frame, count, index) {
+  const WIDEST_BAR = 56;
+  const [left, room] = part(frame.left, frame.width, count, index);
+  const width = room > 10 ? Math.min(Math.round(room * 0.8), WIDEST_BAR) : room;
+  return [left + Math.floor((room - width) / 2), width];
+}
+
+/**
  * A cell in a colour of the heat scale, with its value where there is room.
  * @param {Pen} pen
  * @param {number} share

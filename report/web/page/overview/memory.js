@@ -4,14 +4,13 @@ import { box, clamp, write } from "../canvas.js";
 import { element, legend, prose } from "../dom.js";
 import { bytes, count, counted } from "../format.js";
 import { rankList } from "../ranks.js";
-import { card, columnAxis, note, part, valueAxis } from "./chart.js";
+import { card, columnAxis, columnBar, note, part, valueAxis } from "./chart.js";
 
 /** @import {Context, Frame} from "./chart.js" */
 /** @import {DeviceMemory, Memory, MemoryPlace} from "../types.js" */
 
 const HEIGHT = 200;
 const LEFT = 68;
-const WIDEST_BAR = 56;
 /** A capacity further above the memory in use is left off the scale, which it would flatten. */
 const MOST_CAPACITY_RATIO = 3;
 const PHASES = new Map([
@@ -105,9 +104,8 @@ export function memoryCard({ overview, chart }) {
       capacities.length > 0 ? Math.min(...capacities) : null);
     /** @type {(i: number, ink: string, size: number) => void} */
     const bar = (i, ink, size) => {
-      const [left, room] = part(frame.left, frame.width, devices.length, i);
-      const thickness = room > 10 ? Math.min(Math.round(room * 0.8), WIDEST_BAR) : room;
-      box(pen, ink, left + Math.floor((room - thickness) / 2), yOf(size), thickness, yOf(0) - yOf(size));
+      const [x, thickness] = columnBar(frame, devices.length, i);
+      box(pen, ink, x, yOf(size), thickness, yOf(0) - yOf(size));
     };
     // Where ranks share a pixel, the marked ones are drawn last.
     devices.forEach((device, i) => bar(i, "idle-solid", device.reserved_bytes));
