@@ -138,10 +138,7 @@ def test_page_down_scrolls_without_a_click(browser, saved):
 
 
 def test_two_runs_of_one_program_have_different_headings(browser, tmp_path):
-    headings = []
     for name in ["before", "after"]:
         shutil.copytree(FIXTURES / "gpu/overlap", tmp_path / name)
         browser.open(html(tmp_path / name, tmp_path))
         assert name in browser.driver.title and browser.text("h1").endswith(f"/{name}")
-        headings.append(browser.text("h1"))
-    assert headings[0] != headings[1]

@@ -15,7 +15,7 @@ from perfetto_trace import Trace
 MS = 1_000_000
 ROUTES = ["/", "/api/overview", "/api/status", "/api/activity", "/api/tile", "/api/operation",
           "/api/search", "/api/perfetto", "/api/match", "/api/linked", "/api/iteration",
-          "/api/flame", "/api/baseline"]
+          "/api/flame", "/api/baseline", "/api/scan"]
 ACTIVITIES = ["compute", "overlap", "transfer", "waiting", "communication", "memory"]
 
 
