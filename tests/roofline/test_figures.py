@@ -132,6 +132,14 @@ def test_peaks_are_those_of_the_model_and_of_the_rank_s_share_of_it(tmp_path, de
     assert row["Of Limit (%)"] == "50.0"
 
 
+@pytest.mark.parametrize("spelled", ["c10::Float8_e4m3fnuz", "c10::Float8_e5m2fnuz"])
+def test_the_float8_types_of_amd_are_held_to_the_float8_peak(tmp_path, spelled):
+    half_of_peak_us = 2 * 4096 ** 3 / 2614.9e6 / 0.5
+    call = Call("aten::_scaled_mm", 2 * [(spelled, [4096, 4096])], half_of_peak_us)
+    row = only_row(tmp_path, call, name="AMD Instinct MI300X", numSms=304)
+    assert roofline_of(row)[3:] == ["50.0", "compute"]
+
+
 @pytest.mark.parametrize("name, of_limit", [("NVIDIA H100 80GB HBM3", "20.0"),
                                             ("NVIDIA H100 80GB HBM3 MIG 2g.20gb", "80.0")])
 def test_mig_divides_the_memory_s_bandwidth_and_mps_does_not(tmp_path, name, of_limit):

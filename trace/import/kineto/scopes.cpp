@@ -52,6 +52,8 @@ std::optional<std::string_view> tensor_type(std::string_view spelled) {
       {"bool", "bool"},
       {"c10::Float8_e4m3fn", "float8_e4m3fn"},
       {"c10::Float8_e5m2", "float8_e5m2"},
+      {"c10::Float8_e4m3fnuz", "float8_e4m3fnuz"},
+      {"c10::Float8_e5m2fnuz", "float8_e5m2fnuz"},
       {"c10::complex<float>", "complex64"},
       {"c10::complex<double>", "complex128"}};
   for (const auto& [cpp_name, name] : kTypes) {
