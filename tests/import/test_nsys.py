@@ -88,6 +88,20 @@ def test_nccl_payloads_give_sizes_peers_and_communicators(saw_creation, tmp_path
         (64, "0,1"), (65, "1,2"), (66, "2,0"), (4096, "0,1,2")]
 
 
+@pytest.mark.parametrize("processes", [1, 2])
+def test_a_process_that_drives_two_gpus_is_one_rank_and_none_is_missing(processes, tmp_path):
+    export = with_nccl_schemas(NsysExport())
+    for position in range(2 * processes):
+        pid, device = 20 - position // 2, position % 2
+        nccl_range(export, pid, "ncclCommInitRank", 1 + 10 * device, 2, "ii", 2 * processes,
+                   position)
+        export.kernel(pid, "gemm", 100, 101 + position, device=device)
+    result = report(export.save(tmp_path / "job.sqlite"))
+    assert [(row["rank"], row["totals"]["compute_ns"]) for row in result["ranks"]] == [
+        (position // 2, 1 + position) for position in range(2 * processes)]
+    assert result["quality"]["missing_ranks"] == []
+
+
 def plugin_export(with_json):
     """Two ranks under `-t nccl`: an all-reduce, then two collectives in one group and kernel."""
     export = NsysExport()

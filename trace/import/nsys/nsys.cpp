@@ -97,22 +97,32 @@ std::vector<TracedProcess*> choose_rank_processes(ExportFile& file) {
   return chosen;
 }
 
-/// Takes ranks from the positions in the largest NCCL communicator, if all are in it once.
+/// Takes ranks from the positions in the largest NCCL communicator, unless any would clash. A
+/// process that drives several GPUs has a position for each, and its peers are taken to have as
+/// many.
 void rank_by_communicator(const std::vector<TracedProcess*>& processes) {
-  std::vector<Communicator> largest;
-  std::set<int> positions;
+  struct Place {
+    int rank;
+    int world_size;
+  };
+  std::vector<Place> places;
+  std::set<int> taken;
   for (TracedProcess* process : processes) {
     const auto& rows = process->writer.facts().communicators;
-    const auto row = std::max_element(rows.begin(), rows.end(),
-                                      [](const auto& a, const auto& b) { return a.size < b.size; });
-    if (row == rows.end() || row->position == kUnknown || !positions.insert(row->position).second) {
+    const auto row = std::ranges::max_element(rows, {}, &Communicator::size);
+    if (row == rows.end() || row->position == kUnknown) {
       return;
     }
-    largest.push_back(*row);
+    const int gpus = static_cast<int>(std::ranges::count(rows, row->id, &Communicator::id));
+    const Place place{row->position / gpus, row->size / gpus};
+    if (row->size % gpus != 0 || !taken.insert(place.rank).second) {
+      return;
+    }
+    places.push_back(place);
   }
   for (std::size_t i = 0; i < processes.size(); ++i) {
-    processes[i]->recording.rank = largest[i].position;
-    processes[i]->recording.world_size = largest[i].size;
+    processes[i]->recording.rank = places[i].rank;
+    processes[i]->recording.world_size = places[i].world_size;
   }
 }
 
