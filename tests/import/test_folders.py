@@ -174,7 +174,10 @@ def archive():
     ([{"ph": "B", "name": "NEGOTIATE", "ts": 1}], "Chrome trace that another tool", "dprof-wrap"),
     (message(f1=message(f8=1, f10=1)), "Perfetto", "dprof-wrap"),
     (archive(), "tar archive", "unpack"),
-], ids=range(11))
+    # A record's length of 24 and its checksum, then an event with a time and a version.
+    (b"\x18" + bytes(11) + b"\x09" + bytes(8) + message(f3="brain.Event:2"), "TensorBoard",
+     "plugins/profile"),
+], ids=range(12))
 def test_another_tools_file_is_named_with_what_to_record_instead(content, name, remedy, tmp_path):
     path = tmp_path / "input"
     path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())

@@ -34,6 +34,24 @@ std::optional<char32_t> unicode_escape(std::string_view text) {
   return unit;
 }
 
+/// Appends the character that starts with the UTF-16 unit `first`. Returns how many units it took.
+std::size_t append_utf16_units(char32_t first, char32_t second, std::string& utf8) {
+  const bool is_pair = first >> 10 == 0xD800 >> 10 && second >> 10 == 0xDC00 >> 10;
+  char32_t point = first;
+  if (is_pair) {
+    point = 0x10000 + ((first & 0x3FF) << 10 | (second & 0x3FF));
+  } else if (first >> 11 == 0xD800 >> 11) {
+    point = U'\uFFFD';
+  }
+  constexpr unsigned kLeads[] = {0x00, 0xC0, 0xE0, 0xF0};
+  const int trailing = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+  utf8 += static_cast<char>(kLeads[trailing] | point >> 6 * trailing);
+  for (int i = trailing - 1; i >= 0; --i) {
+    utf8 += static_cast<char>(0x80 | (point >> 6 * i & 0x3F));
+  }
+  return is_pair ? 2 : 1;
+}
+
 std::optional<std::string> unescape(std::string_view raw) {
   constexpr std::string_view kEscapes = "\"\\/bfnrt";
   constexpr std::string_view kMeanings = "\"\\/\b\f\n\r\t";
@@ -95,23 +113,6 @@ std::optional<std::int64_t> parse_decimal(std::string_view text, int decimals) {
   }
   value += kept >= 0 && digit(kept) >= 5 ? 1 : 0;
   return negative ? -value : value;
-}
-
-std::size_t append_utf16_units(char32_t first, char32_t second, std::string& utf8) {
-  const bool is_pair = first >> 10 == 0xD800 >> 10 && second >> 10 == 0xDC00 >> 10;
-  char32_t point = first;
-  if (is_pair) {
-    point = 0x10000 + ((first & 0x3FF) << 10 | (second & 0x3FF));
-  } else if (first >> 11 == 0xD800 >> 11) {
-    point = U'\uFFFD';
-  }
-  constexpr unsigned kLeads[] = {0x00, 0xC0, 0xE0, 0xF0};
-  const int trailing = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-  utf8 += static_cast<char>(kLeads[trailing] | point >> 6 * trailing);
-  for (int i = trailing - 1; i >= 0; --i) {
-    utf8 += static_cast<char>(0x80 | (point >> 6 * i & 0x3F));
-  }
-  return is_pair ? 2 : 1;
 }
 
 DecodedString decode_json_string(std::string_view raw) {

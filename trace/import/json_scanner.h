@@ -24,9 +24,6 @@ constexpr int kMaxJsonDepth = 64;
 /// `text` × 10^`decimals`, rounded to the nearest integer. Null unless it is a number that fits.
 std::optional<std::int64_t> parse_decimal(std::string_view text, int decimals = 0);
 
-/// Appends the character that starts with the UTF-16 unit `first`. Returns how many units it took.
-std::size_t append_utf16_units(char32_t first, char32_t second, std::string& utf8);
-
 struct DecodedString {
   std::string text;  ///< Valid UTF-8, of at most kMaxStringBytes.
   bool repaired = false;

@@ -27,11 +27,14 @@ TextWindow::TextWindow(const std::filesystem::path& path,
   }
   gzbuffer(file_, kZlibBufferBytes);
   extend();
-  detect_encoding();
+  read_byte_order_mark();
 }
 
 TextWindow::~TextWindow() {
   gzclose(file_);
+  if (from_utf16_) {
+    iconv_close(*from_utf16_);
+  }
 }
 
 bool TextWindow::is_compressed() const {
@@ -58,45 +61,38 @@ std::size_t TextWindow::read_raw(char* into, std::size_t bytes) {
   return got < 0 ? 0 : got;
 }
 
-void TextWindow::detect_encoding() {
-  const std::string_view start = text();
-  if (start.starts_with("\xEF\xBB\xBF")) {
+void TextWindow::read_byte_order_mark() {
+  if (text().starts_with("\xEF\xBB\xBF")) {
     consume(3);
-    return;
+  } else if (text().starts_with("\xFF\xFE") || text().starts_with("\xFE\xFF")) {
+    undecoded_ = text();
+    end_ = 0;
+    const iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+      ended_ = true;
+      error_ = "this system's iconv cannot read UTF-16; save it as UTF-8";
+      kJsonPadding.copy(buffer_.data(), kJsonPadding.size());
+      return;
+    }
+    from_utf16_ = converter;
+    append_utf16();
   }
-  // Without a mark, the first character tells: JSON starts with an ASCII one.
-  if (start.size() < 2 || (start[0] == '\0' && start[1] == '\0')) {
-    return;
-  }
-  if (start.starts_with("\xFF\xFE") || start[1] == '\0') {
-    encoding_ = Encoding::kUtf16Little;
-  } else if (start.starts_with("\xFE\xFF") || start[0] == '\0') {
-    encoding_ = Encoding::kUtf16Big;
-  } else {
-    return;
-  }
-  undecoded_ = start.substr(start[0] == '\0' || start[1] == '\0' ? 0 : 2);
-  end_ = 0;
-  append_utf16();
 }
 
+/// A character that a read has split stays in `undecoded_` until the next.
 void TextWindow::append_utf16() {
-  const std::size_t high = encoding_ == Encoding::kUtf16Big ? 0 : 1;
-  const auto unit = [&](std::size_t at) -> char32_t {
-    return static_cast<unsigned char>(undecoded_[at + high]) << 8 |
-           static_cast<unsigned char>(undecoded_[at + 1 - high]);
-  };
-  buffer_.resize(end_);
-  // The last unit waits for the next read, which may hold the other half of its pair.
-  const std::size_t needed = ended_ ? 2 : 4;
-  std::size_t at = 0;
-  while (at + needed <= undecoded_.size()) {
-    const char32_t next = at + 4 <= undecoded_.size() ? unit(at + 2) : 0;
-    at += 2 * append_utf16_units(unit(at), next, buffer_);
+  char* from = undecoded_.data();
+  std::size_t left = undecoded_.size();
+  std::size_t room = 2 * left;
+  buffer_.resize(end_ + room);
+  char* into = buffer_.data() + end_;
+  if (iconv(*from_utf16_, &from, &left, &into, &room) == SIZE_MAX && errno == EILSEQ) {
+    ended_ = true;
+    error_ = "its UTF-16 is damaged";
   }
-  undecoded_.erase(0, at);
-  end_ = buffer_.size();
-  buffer_.append(kJsonPadding);
+  undecoded_.erase(0, undecoded_.size() - left);
+  end_ = buffer_.size() - room;
+  buffer_.replace(end_, room, kJsonPadding);
 }
 
 bool TextWindow::extend() {
@@ -110,7 +106,7 @@ bool TextWindow::extend() {
 
   // Doubling keeps it linear to scan a large value again after each extension.
   const std::size_t wanted = std::max(kReadBytes, end_);
-  if (encoding_ == Encoding::kUtf8) {
+  if (!from_utf16_) {
     buffer_.resize(std::max(buffer_.size(), end_ + wanted + kJsonPadding.size()));
     end_ += read_raw(&buffer_[end_], wanted);
     kJsonPadding.copy(&buffer_[end_], kJsonPadding.size());

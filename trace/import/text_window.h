@@ -1,10 +1,13 @@
-// A sliding window over a file's text as UTF-8, whether the file is plain or gzipped, in UTF-8 or
-// UTF-16, with or without a byte-order mark. The file is read once, so it may be a pipe.
+// A sliding window over a file's text as UTF-8, whether the file is plain or gzipped. It is in
+// UTF-8, unless its byte-order mark says UTF-16. The file is read once, so it may be a pipe.
 #pragma once
+
+#include <iconv.h>
 
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -30,20 +33,18 @@ class TextWindow {
   /// Of the start of `text`, in the decoded text.
   std::uint64_t offset() const { return discarded_ + begin_; }
   bool is_compressed() const;
-  /// Why the file ended early: a read error, or gzip data that is cut off or damaged. Else "".
+  /// Why the file ended early: a read error, or cut or damaged gzip data or UTF-16. Else "".
   const std::string& error() const { return error_; }
 
  private:
-  enum class Encoding : std::uint8_t { kUtf8, kUtf16Little, kUtf16Big };
-
   std::size_t read_raw(char* into, std::size_t bytes);
-  void detect_encoding();
+  void read_byte_order_mark();
   void append_utf16();
 
   gzFile_s* file_;
   std::function<void(std::uint64_t)> on_read_;
   std::uint64_t reported_bytes_ = 0;
-  Encoding encoding_ = Encoding::kUtf8;
+  std::optional<iconv_t> from_utf16_;
   std::string undecoded_;
   std::string buffer_;
   std::size_t begin_ = 0;
