@@ -196,6 +196,14 @@ def test_a_graph_recorded_whole_is_not_idle_time(tmp_path):
     assert "--cuda-graph-trace=node" in dprof("report", path).stderr
 
 
+def test_a_name_that_grows_when_it_is_repaired_is_saved_as_it_is_shown(tmp_path):
+    export = NsysExport()
+    export.kernel(5, b"\xff" * 40_000, 10, 20)
+    dprof("import", export.save(tmp_path / "job.sqlite"), "-o", tmp_path / "saved")
+    assert stats(tmp_path / "saved", "cuda_gpu_kern_sum") == stats(
+        tmp_path / "job.sqlite", "cuda_gpu_kern_sum")
+
+
 def test_a_cut_export_keeps_the_rows_that_are_there(tmp_path):
     export = NsysExport()
     for n in range(1, 3001):

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "trace/chunk.h"
-#include "trace/units.h"
+#include "trace/import/as_name.h"
 
 namespace dprof::import {
 namespace {
@@ -124,10 +124,7 @@ DecodedString decode_json_string(std::string_view raw) {
   }
   const std::optional<std::string> unescaped = unescape(raw);
   const std::string_view text = unescaped ? *unescaped : raw;
-  std::string valid = valid_utf8(text.substr(0, kMaxStringBytes));
-  while (valid.size() > kMaxStringBytes) {
-    valid.resize(valid.find_last_of('\xEF'));
-  }
+  std::string valid = as_name(text);
   const bool has_control =
       std::any_of(raw.begin(), raw.end(), [](unsigned char letter) { return letter < ' '; });
   const bool repaired = !unescaped || has_control || valid != text;

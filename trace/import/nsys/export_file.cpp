@@ -4,7 +4,7 @@
 
 #include "trace/chunk.h"
 #include "trace/errors.h"
-#include "trace/units.h"
+#include "trace/import/as_name.h"
 
 namespace dprof::import::nsys {
 
@@ -60,7 +60,7 @@ void ExportFile::for_each(const std::string& table, std::string_view columns,
 
 std::string ExportFile::text(std::int64_t id) {
   const auto found = texts_.find(id);
-  return found == texts_.end() ? "" : valid_utf8(found->second);
+  return found == texts_.end() ? "" : as_name(found->second);
 }
 
 ProcessWriter::Name ExportFile::name(TracedProcess& process, ProcessWriter::NameUse use,

@@ -1,10 +1,9 @@
 // NVTX ranges and marks.
 #include <fmt/format.h>
 
-#include "trace/chunk.h"
+#include "trace/import/as_name.h"
 #include "trace/import/nsys/export_file.h"
 #include "trace/import/nsys/nccl_ranges.h"
-#include "trace/units.h"
 
 namespace dprof::import::nsys {
 namespace {
@@ -33,7 +32,7 @@ void read_nvtx_tables(ExportFile& file) {
       "start end eventType globalTid domainId textId text binaryData jsonText jsonTextId";
   const auto text_in = [&](const TableRow& row) {
     const auto id = row.optional_integer(5);
-    return id ? file.text(*id) : valid_utf8(row.bytes(6).substr(0, kMaxStringBytes));
+    return id ? file.text(*id) : as_name(row.bytes(6));
   };
 
   std::map<std::pair<std::int64_t, std::int64_t>, std::string> domains;

@@ -9,7 +9,7 @@
 
 #include "trace/chunk.h"
 #include "trace/errors.h"
-#include "trace/units.h"
+#include "trace/import/as_name.h"
 
 namespace dprof::import::xspace {
 namespace {
@@ -130,10 +130,6 @@ std::string FieldReader::text(const Field& field) {
   input_.ReadString(&bytes,
                     static_cast<int>(std::min<std::uint64_t>(field.value, kMaxStringBytes)));
   return as_name(bytes);
-}
-
-std::string as_name(std::string_view bytes) {
-  return valid_utf8(bytes.substr(0, kMaxStringBytes));
 }
 
 }  // namespace dprof::import::xspace

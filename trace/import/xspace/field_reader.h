@@ -79,7 +79,4 @@ class FieldReader {
   bool ended_soundly_ = false;
 };
 
-/// Valid UTF-8, of at most kMaxStringBytes.
-std::string as_name(std::string_view bytes);
-
 }  // namespace dprof::import::xspace

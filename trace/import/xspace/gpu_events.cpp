@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "trace/import/as_name.h"
 #include "trace/import/copy_names.h"
 #include "trace/import/ranks.h"
 #include "trace/origin.h"

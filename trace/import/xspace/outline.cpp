@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "trace/errors.h"
+#include "trace/import/as_name.h"
 #include "trace/import/json_scanner.h"
 #include "trace/string_table.h"
 
