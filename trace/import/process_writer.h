@@ -13,6 +13,9 @@
 
 namespace dprof::import {
 
+/// September 2001. An earlier time counts from a base that its file states, and not from 1970.
+constexpr Nanos kEarliestEpochTimeNs = 1'000'000'000 * kSecond;
+
 class ProcessWriter {
  public:
   enum class NameUse : std::uint8_t { kRange, kCall, kKernel };

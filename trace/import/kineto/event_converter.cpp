@@ -11,9 +11,6 @@ namespace {
 
 using NameUse = ProcessWriter::NameUse;
 
-/// September 2001. Times that count from Kineto's base stay under three months.
-constexpr Nanos kEarliestEpochTimeNs = 1'000'000'000 * kSecond;
-
 /// For 7, -7, "7" and "stream 7". Some releases drop the sign of a thread id and others keep it.
 std::uint64_t identifier(std::string_view text) {
   const auto number = parse_decimal(text.substr(text.find_last_of(" -") + 1));

@@ -14,8 +14,6 @@ namespace {
 
 /// A longer event counts as damaged. Real ones take a few hundred bytes.
 constexpr std::size_t kMaxEventBytes = std::size_t{1} << 20;
-/// September 2001. A line that starts earlier counts from the start of the profile.
-constexpr Nanos kEarliestUnixTimeNs = 1'000'000'000 * kSecond;
 constexpr std::int64_t kPicosPerNano = 1000;
 /// The counter has the rest.
 constexpr std::size_t kMostWarningsShown = 5;
@@ -123,7 +121,7 @@ class ProfileReader {
 
   template <class Visit>
   void read_events(const Field& message, const Plane& plane, const Line& line, Visit visit) {
-    const bool is_relative = line.start_ns < kEarliestUnixTimeNs;
+    const bool is_relative = line.start_ns < kEarliestEpochTimeNs;
     on_host_clock_ = on_host_clock_ && (!is_relative || start_ns_ || line.events == 0);
     const Nanos base_ns = is_relative ? start_ns_.value_or(0) : 0;
     fields_.for_each_field_in(message, [&](const Field& field) {
