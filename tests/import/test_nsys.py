@@ -1,6 +1,7 @@
 """Nsight Systems' exports and reports."""
 
 import json
+import os
 import struct
 
 import pytest
@@ -248,3 +249,10 @@ def test_an_export_stands_for_the_report_beside_it(tmp_path):
     write_report_file(tmp_path / "job.nsys-rep")
     mpi_export().save(tmp_path / "job.sqlite")
     assert dprof("report", tmp_path, env=environment(PATH=tmp_path)).stderr == ""
+
+
+def test_an_export_that_is_older_than_its_report_is_warned_of(tmp_path):
+    write_report_file(tmp_path / "job.nsys-rep")
+    os.utime(mpi_export().save(tmp_path / "job.sqlite"), (0, 0))
+    [warning] = report(tmp_path, env=environment(PATH=tmp_path))["quality"]["warnings"]
+    assert "job.sqlite" in warning and "export it again" in warning

@@ -118,6 +118,13 @@ std::vector<Candidate> list_candidates(const std::vector<fs::path>& paths, Searc
   for (const Candidate& candidate : found) {
     listed.insert(candidate.path);
   }
+  for (Candidate& candidate : found) {
+    const fs::path report = fs::path(candidate.path).replace_extension(".nsys-rep");
+    std::error_code gone;
+    candidate.is_older_than_report =
+        candidate.path.extension() == ".sqlite" && listed.contains(report) &&
+        fs::last_write_time(candidate.path, gone) < fs::last_write_time(report, gone);
+  }
   std::set<fs::path> seen;
   std::erase_if(found, [&](const Candidate& candidate) {
     std::error_code is_pipe;

@@ -11,6 +11,8 @@ namespace dprof::import {
 struct Candidate {
   std::filesystem::path path;
   bool named = false;  ///< On the command line, rather than found in a folder.
+  /// It is an export that stands for the .nsys-rep beside it, which was written later.
+  bool is_older_than_report = false;
 };
 
 enum class Search : std::uint8_t {

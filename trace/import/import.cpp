@@ -153,7 +153,7 @@ struct Contents {
   std::vector<ImportedProcess> processes;
   std::vector<std::string> problems;
   std::vector<std::string> other_formats;
-  std::vector<std::string> named_other_formats;
+  std::vector<std::string> passed_over;
 };
 
 Contents read_files(const std::vector<Candidate>& candidates, const Options& options) {
@@ -178,7 +178,13 @@ Contents read_files(const std::vector<Candidate>& candidates, const Options& opt
           {candidates[index].path, recording, std::move(built[recording.id])});
     }
     if (is_other_format && candidates[index].named) {
-      contents.named_other_formats.push_back(problem);
+      contents.passed_over.push_back(problem);
+    }
+    if (candidates[index].is_older_than_report) {
+      contents.passed_over.push_back(
+          fmt::format("a newer .nsys-rep for its export, {}; if the job was recorded again, "
+                      "export it again",
+                      candidates[index].path.string()));
     }
     if (!problem.empty()) {
       (is_other_format ? contents.other_formats : contents.problems).push_back(problem);
@@ -254,8 +260,8 @@ Run import_traces(const std::vector<fs::path>& paths, const Options& options) {
   for (const std::string& problem : contents.problems) {
     facts.add_quality("skipped_files", 1, "skipped " + problem);
   }
-  for (const std::string& problem : contents.named_other_formats) {
-    facts.add_quality("passed_over_files", 1, "passed over " + problem);
+  for (const std::string& file : contents.passed_over) {
+    facts.add_quality("passed_over_files", 1, "passed over " + file);
   }
   for (const std::string& note : notes) {
     facts.add_quality("passed_over_files", 1, note);
