@@ -7,10 +7,6 @@
 namespace dprof::analysis {
 namespace {
 
-/// Delays within this many standard deviations of their median have one length. It is about 3 of
-/// the difference between a peer and the median of a few others.
-constexpr double kSameLengthSigmas = 3.5;
-
 /// The peers that are never late.
 std::vector<Series> prompt_peers(std::span<const Series> peers, std::span<const Outlier> outliers) {
   std::vector<Series> prompt;
@@ -46,7 +42,7 @@ void smooth(double noise_ns, Series& delays) {
   std::erase(lengths, 0.0);
   const double usual = lower_median(lengths);
   const auto is_usual = [&](double ns) {
-    return ns > 0 && std::abs(ns - usual) <= kSameLengthSigmas * noise_ns;
+    return ns > 0 && std::abs(ns - usual) <= kWidestNoiseSigmas * noise_ns;
   };
   std::erase_if(lengths, std::not_fn(is_usual));
   if (!lengths.empty()) {

@@ -125,6 +125,27 @@ Series quiet_of(std::span<const Series> peers, const Series& usual, std::size_t 
   return quiet;
 }
 
+/// Noise biases a period's median: where two peers of four are late, it is always the slower of the
+/// other two. So the medians are moved to the mean level of the peer that is usually in the middle.
+Series unbiased_typical_of(const std::vector<Series>& peers, const std::vector<int>& judged,
+                           double noise_ns) {
+  Series typical = typical_of(peers);
+  const double widest_ns = kWidestNoiseSigmas * noise_ns;
+  Series levels;
+  for (const Series& times : peers) {
+    Series over;
+    for (const int period : judged) {
+      if (const double ns = times[period] - typical[period]; !std::isnan(ns)) {
+        over.push_back(std::clamp(ns, -widest_ns, widest_ns));
+      }
+    }
+    levels.push_back(over.empty() ? NAN : sum_of(over) / static_cast<double>(over.size()));
+  }
+  const double level = lower_median(std::move(levels));
+  std::ranges::transform(typical, typical.begin(), [&](double ns) { return ns + level; });
+  return typical;
+}
+
 class Comparison {
  public:
   Comparison(std::vector<Series> peers, const std::vector<int>& judged, Tolerance tolerance)
@@ -135,7 +156,8 @@ class Comparison {
     noise_ns_ = noise_scale(times_, judged_, usual_);
     const std::size_t periods = times_.front().size();
     const bool is_alone = times_.size() == 1;
-    typical_ = is_alone ? Series(periods, usual_.front()) : typical_of(times_);
+    typical_ = is_alone ? Series(periods, usual_.front())
+                        : unbiased_typical_of(times_, judged_, noise_ns_);
     usual_typical_ = lower_median(in_judged(typical_));
     const double least_sigma =
         std::max(tolerance_.least_noise_share * usual_typical_, tolerance_.least_noise_ns);

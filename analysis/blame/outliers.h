@@ -19,6 +19,9 @@ namespace dprof::analysis {
 
 /// Normal noise passes 6σ once in a billion draws, and a run has up to a few million.
 constexpr double kSigmas = 6;
+/// Noise seldom parts a peer from the median of a few others by more: it is about 3 standard
+/// deviations of their difference.
+constexpr double kWidestNoiseSigmas = 3.5;
 /// The quiet peers are the lowest quarter, so that most of a group can be late now and then.
 constexpr double kQuietShare = 0.25;
 /// Healthy cores run the same Python up to this share slower than each other.

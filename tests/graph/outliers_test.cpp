@@ -106,6 +106,26 @@ TEST(DelayLengths, NoiseIsNoPartOfADelay) {
   }
 }
 
+TEST(DelayLengths, ASecondLatePeerDoesNotShortenADelay) {
+  constexpr double kDelayNs = 3e6;
+  std::mt19937 random(4);
+  std::normal_distribution noise(30e6, 1e6);
+  for (const std::size_t late : {1, 2}) {
+    Series delays;
+    for (int job = 0; job < kJobs; ++job) {
+      std::vector<Series> peers(4, Series(kSteps));
+      for (std::size_t peer = 0; peer < peers.size(); ++peer) {
+        std::ranges::generate(peers[peer],
+                              [&] { return noise(random) + (peer < late ? kDelayNs : 0); });
+      }
+      const std::vector<Outlier> outliers = find_outliers(peers, all_steps(), {});
+      ASSERT_GE(outliers.size(), late);
+      delays.push_back(sum_of(outliers.front().persistent) / kSteps);
+    }
+    EXPECT_NEAR(sum_of(delays) / kJobs, kDelayNs, 0.05 * kDelayNs) << late << " late";
+  }
+}
+
 TEST(DelayLengths, AHostsDelayIsPutInThePieceThatItsPeerLacks) {
   Graph graph;
   graph.are_iterations = true;
