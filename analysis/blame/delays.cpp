@@ -35,8 +35,8 @@ std::size_t DelayReplayer::offset_of(std::size_t window) const {
 
 Excess DelayReplayer::part_of(const Excess& excess, std::size_t window) const {
   const auto part = std::span(excess.ns).subspan(offset_of(window), parts_[window].periods);
-  return {excess.rank, excess.side,          {part.begin(), part.end()},
-          excess.peer, excess.is_persistent, excess.kernels};
+  return {excess.rank,          excess.side,    {part.begin(), part.end()}, excess.peer,
+          excess.is_persistent, excess.kernels, excess.is_throughout};
 }
 
 DelayReplayer::Amounts DelayReplayer::amounts_of(const Fix& fix, std::size_t window) const {

@@ -61,7 +61,7 @@ struct SlotExcess {
   Slot slot;
   double ns = 0;
   std::vector<NodeId> nodes;
-  LongestPieces of_peer;
+  LongestPieces of_peer;  ///< Only for a host.
 
   std::int32_t iteration() const { return std::get<0>(slot); }
 };
@@ -82,8 +82,9 @@ Slot recurring(Slot slot, const Graph& graph) {
 /// longer, so each counts only as far as it is longer over all iterations.
 std::vector<SlotExcess> compare_slots(const Graph& graph, const Excess& excess, bool by_call) {
   const auto own = nodes_by_slot(graph, excess.rank, excess, by_call);
-  const auto peers =
-      excess.peer ? nodes_by_slot(graph, *excess.peer, excess, by_call) : decltype(own){};
+  const auto peers = excess.peer && !excess.is_throughout
+                         ? nodes_by_slot(graph, *excess.peer, excess, by_call)
+                         : decltype(own){};
   std::vector<SlotExcess> slots;
   std::map<Slot, Balance> balances;
   std::vector<NodeId> nodes;
@@ -98,7 +99,9 @@ std::vector<SlotExcess> compare_slots(const Graph& graph, const Excess& excess, 
     for (; peer != peers.end() && peer->first <= slot; ++peer) {
       if (peer->first == slot) {
         peer_ns += graph.nodes[peer->second].work_ns;
-        of_peer.add(graph.nodes[peer->second].work_ns);
+        if (excess.side == Side::kHost) {
+          of_peer.add(graph.nodes[peer->second].work_ns);
+        }
       }
     }
     const double ns = work_of(graph, nodes) - peer_ns;
@@ -175,6 +178,13 @@ std::vector<Overrun> locate_in_kernels(const Graph& graph, const Excess& excess)
 }
 
 }  // namespace
+
+Series where_known(Series excess, const Series& times) {
+  for (std::size_t iteration = 0; iteration < excess.size(); ++iteration) {
+    excess[iteration] = std::isnan(times[iteration]) ? 0 : excess[iteration];
+  }
+  return excess;
+}
 
 std::vector<int> late_iterations(const Excess& excess) {
   std::vector<int> late;

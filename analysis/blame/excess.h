@@ -15,8 +15,11 @@ struct Excess {
   bool is_persistent = false;     ///< It is in most periods, and so part of the usual step.
   /// The short names of the kernels that it consists of, if that is known. Ascending.
   std::vector<std::string> kernels;
+  bool is_throughout = false;  ///< All the rank's work is slower alike, whatever its peer's is.
 };
 
+/// The excess, in the periods in which `times` are known.
+Series where_known(Series excess, const Series& times);
 std::vector<int> late_iterations(const Excess& excess);
 /// The iteration in which an excess is of its usual size.
 int example_iteration(const Excess& excess);

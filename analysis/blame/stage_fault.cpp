@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "analysis/match/microbatches.h"
 
@@ -46,7 +45,7 @@ class StageComparison {
   std::optional<Excess> fault_on_gpu(Excess excess, bool is_inner_stage) const {
     const double excess_ns = period_ ? example_.excess.ns[*period_] : sum_of(example_.excess.ns);
     const KernelProfile rare = kernels_outside_microbatches();
-    if (const double rare_ns = foreign_kernel_ns(rare, {}); 2 * rare_ns > excess_ns) {
+    if (const double rare_ns = time_in(rare); 2 * rare_ns > excess_ns) {
       for (const auto& [name, use] : rare) {
         excess.kernels.push_back(name);
       }
@@ -56,7 +55,10 @@ class StageComparison {
     const bool has_foreign_kernels =
         is_inner_stage && has_same_layers() &&
         2 * foreign_kernel_ns(own_kernels_, peers_kernels_) > excess_ns;
-    return has_foreign_kernels || has_slower_gpu() ? std::optional(excess) : std::nullopt;
+    if (has_foreign_kernels) {
+      return excess;
+    }
+    return has_slower_gpu() ? std::optional(lost_to_slower_gpu(std::move(excess))) : std::nullopt;
   }
 
  private:
@@ -89,6 +91,25 @@ class StageComparison {
                                 operator_profile(graph_, peer_, period_)));
   }
 
+  /// A stage can have more or less work than its peer, so a slower GPU does not lose what it has
+  /// over that peer. All of its kernels are taken to be as slow as those that the two share.
+  Excess lost_to_slower_gpu(Excess excess) const {
+    const auto shared_by = [&](auto profile) {
+      return same_work(profile(graph_, excess.rank, std::nullopt),
+                       profile(graph_, peer_, std::nullopt));
+    };
+    const SameWork work = std::ranges::max(shared_by(operator_profile), shared_by(kernel_profile),
+                                           {}, &SameWork::own_ns);
+    if (work.own_ns > work.peer_ns) {
+      const double lost_share = 1 - work.peer_ns / work.own_ns;
+      std::ranges::transform(
+          excess.ns, blame_.own_time.of(excess.rank, Side::kGpu), excess.ns.begin(),
+          [&](double ns, double own_ns) { return ns > 0 ? lost_share * own_ns : 0; });
+      excess.is_throughout = true;
+    }
+    return excess;
+  }
+
   const Blame& blame_;
   const Example& example_;
   const Graph& graph_;
@@ -99,13 +120,6 @@ class StageComparison {
 };
 
 }  // namespace
-
-Series where_known(Series excess, const Series& times) {
-  for (std::size_t iteration = 0; iteration < excess.size(); ++iteration) {
-    excess[iteration] = std::isnan(times[iteration]) ? 0 : excess[iteration];
-  }
-  return excess;
-}
 
 std::optional<Excess> find_stage_fault(const Blame& blame, DelayReplayer& delays, std::size_t stage,
                                        Excess excess) {

@@ -12,7 +12,4 @@ namespace dprof::analysis {
 std::optional<Excess> find_stage_fault(const Blame& blame, DelayReplayer& delays, std::size_t stage,
                                        Excess excess);
 
-/// The excess, in the periods in which `times` are known.
-Series where_known(Series excess, const Series& times);
-
 }  // namespace dprof::analysis

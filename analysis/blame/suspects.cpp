@@ -22,8 +22,7 @@ constexpr double kIdleShare = 0.1;
 
 /// A slower core stretches all of a host's launches, whereas a fault adds time in a few places. So
 /// launches that take 10% longer than the peers' excuse 10% of the host's time.
-std::vector<Series> slower_pace(std::vector<Series> launching) {
-  const Series typical = typical_of(launching);
+std::vector<Series> slower_pace(std::vector<Series> launching, const Series& typical) {
   for (Series& own : launching) {
     std::ranges::transform(own, typical, own.begin(), [](double own_ns, double typical_ns) {
       return typical_ns > 0 ? std::min(own_ns / typical_ns - 1, kWidestPace) : 0;
@@ -96,11 +95,12 @@ class Detector {
     Tolerance tolerance{kHardwareNoise};
     if (side == Side::kHost && has_gpu(any_rank)) {
       std::vector<Series> launching_ns = launching();
+      const Series typical_launching = typical_of(launching_ns);
       const double launching_share =
-          lower_median(typical_of(launching_ns)) / lower_median(typical_of(peers));
+          lower_median(typical_launching) / lower_median(typical_of(peers));
       tolerance.least_noise_share =
           std::lerp(kInterpreterNoise, kHardwareNoise, std::fmax(0, launching_share));
-      tolerance.slower_by = slower_pace(std::move(launching_ns));
+      tolerance.slower_by = slower_pace(std::move(launching_ns), typical_launching);
     }
     if (blame_.shared_gpu()) {
       tolerance.least_noise_ns = kTimeSliceNoise * blame_.bases.mean_ns(Basis::kSteady);
@@ -211,8 +211,10 @@ class Detector {
     for (const RankIndex rank : stage) {
       suspect({rank, side, own_part(outlier.occasional, stage_ns, rank, side), peer});
       if (fault) {
-        suspect(
-            {rank, side, own_part(fault->ns, stage_ns, rank, side), peer, true, fault->kernels});
+        Excess own = *fault;
+        own.rank = rank;
+        own.ns = own_part(fault->ns, stage_ns, rank, side);
+        suspect(std::move(own));
       } else if (!outlier.persistent.empty()) {
         found.heavy.push_back({rank, side, outlier.persistent, peer, true});
       }

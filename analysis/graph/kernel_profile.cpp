@@ -12,6 +12,10 @@ bool same_shape(const Kernel& a, const Kernel& b) {
   return a.name == b.name && a.grid_x == b.grid_x && a.grid_y == b.grid_y && a.grid_z == b.grid_z;
 }
 
+double mean_launch_ns(const KernelUse& use) {
+  return static_cast<double>(use.ns) / static_cast<double>(use.count);
+}
+
 }  // namespace
 
 std::vector<KernelTime> kernel_times_of(const Graph& graph, RankIndex rank,
@@ -69,22 +73,30 @@ double foreign_kernel_ns(const KernelProfile& own, const KernelProfile& peer) {
   return ns;
 }
 
-bool same_work_is_slower(const KernelProfile& own, const KernelProfile& peer) {
-  double excess_ns = 0;
-  double slower_ns = 0;
+SameWork same_work(const KernelProfile& own, const KernelProfile& peer) {
+  SameWork work;
   for (const auto& [name, use] : own) {
-    excess_ns += static_cast<double>(use.ns);
     const auto same = peer.find(name);
     if (same != peer.end() && same_shape(use.longest, same->second.longest)) {
-      const double mean_over = static_cast<double>(use.ns) / static_cast<double>(use.count) -
-                               static_cast<double>(same->second.ns) / same->second.count;
-      slower_ns += mean_over * static_cast<double>(std::min(use.count, same->second.count));
+      const auto count = static_cast<double>(std::min(use.count, same->second.count));
+      work.own_ns += count * mean_launch_ns(use);
+      work.peer_ns += count * mean_launch_ns(same->second);
     }
   }
-  for (const auto& [name, use] : peer) {
-    excess_ns -= static_cast<double>(use.ns);
+  return work;
+}
+
+bool same_work_is_slower(const KernelProfile& own, const KernelProfile& peer) {
+  const SameWork work = same_work(own, peer);
+  return 2 * (work.own_ns - work.peer_ns) > time_in(own) - time_in(peer);
+}
+
+double time_in(const KernelProfile& profile) {
+  double ns = 0;
+  for (const auto& [name, use] : profile) {
+    ns += static_cast<double>(use.ns);
   }
-  return 2 * slower_ns > excess_ns;
+  return ns;
 }
 
 std::int64_t launches_in(const KernelProfile& profile) {

@@ -27,11 +27,19 @@ KernelProfile kernel_profile(const Graph& graph, RankIndex rank, std::optional<i
 /// same work on a GPU with fewer multiprocessors.
 KernelProfile operator_profile(const Graph& graph, RankIndex rank, std::optional<int> iteration);
 
+/// What the launches that two profiles have in common take in each.
+struct SameWork {
+  double own_ns = 0;
+  double peer_ns = 0;
+};
+
+SameWork same_work(const KernelProfile& own, const KernelProfile& peer);
 /// Whether a profile is slower than a peer's mostly because the same launches take longer, and not
 /// because it has more work to do.
 bool same_work_is_slower(const KernelProfile& own, const KernelProfile& peer);
 /// The time that a profile has over a peer's in launches of a name or shape that the peer lacks.
 double foreign_kernel_ns(const KernelProfile& own, const KernelProfile& peer);
 std::int64_t launches_in(const KernelProfile& profile);
+double time_in(const KernelProfile& profile);
 
 }  // namespace dprof::analysis

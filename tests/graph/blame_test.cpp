@@ -223,6 +223,18 @@ TEST(Blame, TellsAKernelThatRunsOnceAStepFromAStagesLayers) {
   expect_fault_apart_from_layers(FaultKind::kExtraKernel, 0, 200 * kMillisecond, "gpu");
 }
 
+TEST(Blame, TellsAStagesSlowGpuFromItsLayers) {
+  const Fault layers{.kind = FaultKind::kHeavyStage, .ranks = {3}, .factor = 1.25};
+  const JobPlan heavy{.data = 1, .pipeline = 4, .layers = 4, .faults = {layers}};
+  JobPlan plan = heavy;
+  plan.faults.push_back({.kind = FaultKind::kSlowGpu, .ranks = {3}, .factor = 1.5});
+  const std::vector<Finding> stragglers = found(analysed(plan), "straggler");
+  ASSERT_EQ(stragglers.size(), 1U);
+  EXPECT_THAT(numbers_of(stragglers[0].ranks), ElementsAre(3));
+  const Nanos truth_ns = simulator::true_length(plan) - simulator::true_length(heavy);
+  EXPECT_NEAR(stragglers[0].gain_ns.value_or(0), truth_ns, 0.05 * truth_ns);
+}
+
 TEST(Blame, CallsASlowNetworkASlowCollective) {
   const JobPlan plan{.data = 2,
                      .tensor = 4,
