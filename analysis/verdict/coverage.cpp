@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/model/stretches.h"
 #include "analysis/model/sync_pattern.h"
 
 namespace dprof::analysis {
@@ -27,17 +28,30 @@ void count_calls(const Job& job, const RankSummary& rank, RankCoverage& coverage
   }
 }
 
+void count_if_hiding(Nanos ns, LocalInterval period, Recurrence& recurrence) {
+  if (ns > kLeastHidingShare * static_cast<double>(period.length())) {
+    ++recurrence.periods;
+    recurrence.ns += ns;
+    recurrence.period_ns += period.length();
+  }
+}
+
 void count_period(const Job& job, const RankSummary& rank, LocalInterval period, bool is_measured,
                   RankCoverage& coverage) {
   bool is_matched = false;
   bool is_mutual = false;
   GroupGuess guess = GroupGuess::kNone;
+  std::vector<LocalInterval> unmatched;
   for (auto call = std::ranges::lower_bound(rank.calls, period.start, {}, &Call::time);
        call != rank.calls.end() && call->time < period.end; ++call) {
     guess = std::max(guess, job.collectives[call->collective].group_guess);
     if (has_matched(job, rank, *call)) {
       is_matched = true;
       is_mutual = is_mutual || sync_pattern(rank.signature_of(*call)) == SyncPattern::kMutual;
+    } else if (const CallSpan* span = rank.span_of(*call);
+               span != nullptr && span->finished && span->wait_ns == kUnknown &&
+               job.collectives[call->collective].expected_participants > 1) {
+      unmatched.push_back(span->interval);
     }
   }
   ++coverage.periods;
@@ -46,14 +60,11 @@ void count_period(const Job& job, const RankSummary& rank, LocalInterval period,
   coverage.mutual_periods += is_mutual ? 1 : 0;
   ++coverage.guessed_periods[guess];
   for (const auto& [name, stretches] : rank.unmatched_communication) {
-    const Nanos ns = length_within(stretches, period);
-    if (ns > kLeastHidingShare * static_cast<double>(period.length())) {
-      Recurrence& recurrence = coverage.unmatched_communication[name];
-      ++recurrence.periods;
-      recurrence.ns += ns;
-      recurrence.period_ns += period.length();
-    }
+    count_if_hiding(length_within(stretches, period), period,
+                    coverage.unmatched_communication[name]);
   }
+  count_if_hiding(length_within(united(std::move(unmatched)), period), period,
+                  coverage.unmatched_calls);
 }
 
 void count_iterations(const Job& job, const RankSummary& rank, RankCoverage& coverage) {

@@ -17,6 +17,10 @@ struct Recurrence {
   std::int64_t periods = 0;
   Nanos ns = 0;
   Nanos period_ns = 0;  ///< The length of those periods.
+
+  double share_pct() const {
+    return 100 * static_cast<double>(ns) / static_cast<double>(period_ns);
+  }
 };
 
 struct RankCoverage {
@@ -43,6 +47,7 @@ struct RankCoverage {
   /// By the keys of RankSummary::unmatched_communication, in periods where it is long enough to
   /// hide a fault.
   std::map<std::string, Recurrence> unmatched_communication;
+  Recurrence unmatched_calls;  ///< The same for calls whose other ends are not known.
 
   /// Whether something seen in `count` periods is part of the rank's usual work.
   bool recurs(std::int64_t count) const;

@@ -47,8 +47,7 @@ Unmatched gather_unmatched(const Coverage& coverage, bool in_gloo) {
       if ((name == kGlooPrefix) == in_gloo && rank.recurs(recurrence.periods)) {
         has_some = true;
         all.names.insert(name);
-        all.largest_pct = std::max(all.largest_pct, 100 * static_cast<double>(recurrence.ns) /
-                                                        static_cast<double>(recurrence.period_ns));
+        all.largest_pct = std::max(all.largest_pct, recurrence.share_pct());
       }
     }
     return has_some;
@@ -56,8 +55,12 @@ Unmatched gather_unmatched(const Coverage& coverage, bool in_gloo) {
   return all;
 }
 
+const char* name_of_period(const Sight& sight) {
+  return sight.result.iteration_count() > 0 ? "a step" : "the run";
+}
+
 void add_unmatched_kinds(const Sight& sight, std::vector<BlindSpot>& spots) {
-  const char* const whole = sight.result.iteration_count() > 0 ? "a step" : "the run";
+  const char* const whole = name_of_period(sight);
   if (const Unmatched gloo = gather_unmatched(sight.coverage, true); !gloo.ranks.empty()) {
     spots.push_back(
         {kCommunicationKind, gloo.ranks,
@@ -87,16 +90,21 @@ std::string how_to_record_calls(const Sight& sight) {
                               : "");
 }
 
+bool lacks_gpu_work(const RankCoverage& rank) {
+  return rank.uses_gpu && rank.measured_periods == 0;
+}
+
+/// Ranks that are missing, or whose kernels are, may be the other ends of unmatched calls.
+bool lacks_peers(const Sight& sight) {
+  return !sight.result.quality.missing_ranks.empty() ||
+         std::ranges::any_of(sight.coverage.ranks(), lacks_gpu_work);
+}
+
 /// For ranks that no earlier spot explains.
 void add_unmatched_ranks(const Sight& sight, std::vector<BlindSpot>& spots) {
   const std::vector<RankCoverage>& all = sight.coverage.ranks();
   const bool has_no_events = std::ranges::none_of(all, &RankCoverage::has_events);
-  const auto lacks_gpu_work = [](const RankCoverage& rank) {
-    return rank.uses_gpu && rank.measured_periods == 0;
-  };
-  // Ranks that are missing, or whose kernels are, may be the other ends of unmatched calls.
-  const bool lacks_peers =
-      !sight.result.quality.missing_ranks.empty() || std::ranges::any_of(all, lacks_gpu_work);
+  const bool may_lack_peers = lacks_peers(sight);
   std::set<Rank> explained;
   for (const BlindSpot& spot : spots) {
     explained.insert(spot.ranks.begin(), spot.ranks.end());
@@ -108,7 +116,7 @@ void add_unmatched_ranks(const Sight& sight, std::vector<BlindSpot>& spots) {
       continue;
     }
     if (2 * rank.matched_calls < rank.calls_with_span) {
-      if (!lacks_peers) {
+      if (!may_lack_peers) {
         by_predicate["calls that mostly match none on another rank"].push_back(rank.rank);
       }
     } else if (rank.is_matched() || lacks_gpu_work(rank)) {
@@ -128,6 +136,31 @@ void add_unmatched_ranks(const Sight& sight, std::vector<BlindSpot>& spots) {
   }
 }
 
+/// A rank can match most of its calls, and yet do its waiting in the others.
+void add_unmatched_waits(const Sight& sight, std::vector<BlindSpot>& spots) {
+  // The ranks' traces can begin and end a little apart.
+  constexpr std::int64_t kEndPeriods = 2;
+  double largest_pct = 0;
+  const std::vector<Rank> ranks = sight.coverage.ranks_where([&](const RankCoverage& rank) {
+    const Recurrence& calls = rank.unmatched_calls;
+    const bool recurs = rank.recurs(calls.periods) &&
+                        (calls.periods > kEndPeriods || calls.periods == rank.periods);
+    largest_pct = recurs ? std::max(largest_pct, calls.share_pct()) : largest_pct;
+    return recurs;
+  });
+  if (!ranks.empty()) {
+    spots.push_back(
+        {kCommunicationKind, ranks,
+         fmt::format("Calls that match none on another rank take up to {:.0f}% of {} on "
+                     "{}, so nothing shows whom they wait for.{}",
+                     largest_pct, name_of_period(sight), name_ranks(ranks),
+                     sight.is_imported() ? fmt::format(" {} records each call's peer, also for a "
+                                                       "receive from any source.",
+                                                       kRecordAll)
+                                         : "")});
+  }
+}
+
 }  // namespace
 
 std::vector<BlindSpot> untraced_communication(const Sight& sight) {
@@ -142,6 +175,9 @@ std::vector<BlindSpot> untraced_communication(const Sight& sight) {
   add_unmatched_kinds(sight, spots);
   if (sight.coverage.ranks().size() > 1) {
     add_unmatched_ranks(sight, spots);
+  }
+  if (spots.empty() && !lacks_peers(sight)) {
+    add_unmatched_waits(sight, spots);
   }
   return spots;
 }
