@@ -189,6 +189,28 @@ def test_mpi_calls_are_matched_and_waiting_is_told_from_transfer(tmp_path):
     assert (blocked["Name"], blocked["Total Time (ns)"]) == ("read", "80")
 
 
+@pytest.mark.parametrize("wildcard", [{"remoteRank": -1, "tag": 3}, {"remoteRank": -2, "tag": 3},
+                                      {"remoteRank": 1}],
+                         ids=["Open MPI's any source", "MPICH's any source", "any tag"])
+def test_a_wildcard_receive_is_kept_and_left_unmatched(wildcard, tmp_path):
+    export = mpi_export()
+    receive = export.tables["MPI_P2P_EVENTS"][0]
+    del receive["tag"]
+    receive.update(wildcard)
+    result = report(export.save(tmp_path / "mpi.sqlite"))
+    assert result["collectives"] == {"matched": 1, "partial": 0, "unmatched": 2}
+    assert "nothing shows whom they wait for" in result["blind_spots"][0]["message"]
+
+
+def test_an_exchange_with_the_null_process_is_no_operation(tmp_path):
+    export = mpi_export()
+    for _ in ("send", "receive"):
+        export.add("MPI_P2P_EVENTS", start=820, end=830, globalTid=global_id(50, 50),
+                   textId=export.text("MPI_Sendrecv"), commHandle=1000, size=0)
+    result = report(export.save(tmp_path / "mpi.sqlite"))
+    assert result["collectives"] == {"matched": 2, "partial": 0, "unmatched": 0}
+
+
 def test_a_graph_recorded_whole_is_not_idle_time(tmp_path):
     export = NsysExport()
     export.add("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", start=10, end=90, globalPid=global_id(5))

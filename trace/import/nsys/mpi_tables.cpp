@@ -11,9 +11,6 @@
 namespace dprof::import::nsys {
 namespace {
 
-/// Open MPI's MPI_PROC_NULL. Its MPI_ANY_SOURCE and MPI_ANY_TAG are -1, which is kUnknown.
-constexpr std::int64_t kNoProcess = -2;
-
 /// A row of any of the four tables. One call may have several: a wait has one for each request.
 struct MpiRow {
   LocalInterval interval;
@@ -25,6 +22,8 @@ struct MpiRow {
   std::int64_t tag = 0;
   std::int64_t sent = kUnknown;
   std::int64_t received = kUnknown;
+  /// nsys gives none for MPI_PROC_NULL. MPI_ANY_SOURCE is -1 in Open MPI and -2 in MPICH, and
+  /// MPI_ANY_TAG is left out.
   bool names_peer = false;
 };
 
@@ -66,7 +65,7 @@ class MpiRank {
              std::tie(b.interval.start, b.thread, b.interval.end);
     });
     has_wildcards_ = std::any_of(rows_.begin(), rows_.end(), [](const MpiRow& row) {
-      return row.names_peer && (row.peer == kUnknown || row.tag == kUnknown);
+      return row.names_peer && (row.peer < 0 || row.tag < 0);
     });
     for (auto first = rows_.begin(); first != rows_.end();) {
       const auto last = std::find_if(first, rows_.end(), [&](const MpiRow& row) {
@@ -116,7 +115,7 @@ class MpiRank {
 
   void start(const MpiRow& row, Function function, const MpiCall& call, bool varies) {
     const bool is_transfer = is_point_to_point(function);
-    if (is_transfer && (row.peer == kNoProcess || (function == Function::kSend && row.peer < 0))) {
+    if (is_transfer && (!row.names_peer || (function == Function::kSend && row.peer < 0))) {
       return;
     }
     const Communicator& communicator = communicators_[row.communicator.value_or(0)];
@@ -231,7 +230,7 @@ void read_mpi_tables(ExportFile& file) {
                .communicator = row.optional_integer(4),
                .request = row.optional_integer(5),
                .peer = row.optional_integer(6).value_or(or_unknown(7)),
-               .tag = row.integer(8),
+               .tag = row.optional_integer(8).value_or(row.optional_integer(6) ? kUnknown : 0),
                .sent = or_unknown(9),
                .received = or_unknown(10),
                .names_peer = row.optional_integer(6).has_value()});
