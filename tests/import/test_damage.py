@@ -79,13 +79,11 @@ def test_a_cut_gzip_file_keeps_what_can_be_unpacked(tmp_path):
     assert "gzip data is cut off" in done.stderr
 
 
-def test_damaged_utf_16_keeps_the_events_before_it(tmp_path):
+def test_half_a_surrogate_pair_in_utf_16_costs_no_event(tmp_path):
     text = json.dumps(document([kernel("first", 10, 1), kernel("@", 20, 2)]))
     (tmp_path / "trace.json").write_bytes(
         text.replace("@", "\ud800").encode("utf-16", "surrogatepass"))
-    result = report(tmp_path)
-    assert result["ranks"][0]["totals"]["compute_ns"] == 1000
-    assert "UTF-16 is damaged" in result["quality"]["warnings"][0]
+    assert report(tmp_path)["ranks"][0]["totals"]["compute_ns"] == 3000
 
 
 def test_two_traces_in_one_file_are_not_taken_for_one(tmp_path):

@@ -34,6 +34,8 @@ FORMS = {
     "crlf and tabs": TEXT.replace("\n", "\r\n").replace("  ", "\t").encode(),
     "utf-16": TEXT.encode("utf-16"),
     "utf-16 big-endian": ("\ufeff" + TEXT).encode("utf-16-be"),
+    "utf-16 unmarked": TEXT.encode("utf-16-le"),
+    "utf-16 big-endian unmarked": TEXT.encode("utf-16-be"),
     "gzip": gzip.compress(TEXT.encode()),
     "gzip members": gzip.compress(TEXT.encode()[:777]) + gzip.compress(TEXT.encode()[777:]),
     "gzipped utf-16": gzip.compress(TEXT.encode("utf-16")),

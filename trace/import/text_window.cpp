@@ -17,6 +17,18 @@ constexpr std::size_t kReadBytes = std::size_t{256} << 10;
 /// zlib copies a read through its own buffer unless the read is at least twice as large.
 constexpr unsigned kZlibBufferBytes = 32U << 10;
 
+/// iconv's name for it, or null. JSON starts with two ASCII characters, so it needs no mark.
+const char* utf16_encoding_of(std::string_view start) {
+  const auto has_zeros_from = [&](std::size_t high) {
+    return start.size() >= 4 && start[high] == '\0' && start[high + 2] == '\0' &&
+           start[1 - high] != '\0' && start[3 - high] != '\0';
+  };
+  return start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF") ? "UTF-16"
+         : has_zeros_from(1)                                            ? "UTF-16LE"
+         : has_zeros_from(0)                                            ? "UTF-16BE"
+                                                                        : nullptr;
+}
+
 }  // namespace
 
 TextWindow::TextWindow(const std::filesystem::path& path,
@@ -27,7 +39,7 @@ TextWindow::TextWindow(const std::filesystem::path& path,
   }
   gzbuffer(file_, kZlibBufferBytes);
   extend();
-  read_byte_order_mark();
+  choose_encoding();
 }
 
 TextWindow::~TextWindow() {
@@ -61,13 +73,13 @@ std::size_t TextWindow::read_raw(char* into, std::size_t bytes) {
   return got < 0 ? 0 : got;
 }
 
-void TextWindow::read_byte_order_mark() {
+void TextWindow::choose_encoding() {
   if (text().starts_with("\xEF\xBB\xBF")) {
     consume(3);
-  } else if (text().starts_with("\xFF\xFE") || text().starts_with("\xFE\xFF")) {
+  } else if (const char* encoding = utf16_encoding_of(text())) {
     undecoded_ = text();
     end_ = 0;
-    const iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    const iconv_t converter = iconv_open("UTF-8", encoding);
     if (reinterpret_cast<std::intptr_t>(converter) == -1) {
       ended_ = true;
       error_ = "this system's iconv cannot read UTF-16; save it as UTF-8";
@@ -86,9 +98,13 @@ void TextWindow::append_utf16() {
   std::size_t room = 2 * left;
   buffer_.resize(end_ + room);
   char* into = buffer_.data() + end_;
-  if (iconv(*from_utf16_, &from, &left, &into, &room) == SIZE_MAX && errno == EILSEQ) {
-    ended_ = true;
-    error_ = "its UTF-16 is damaged";
+  while (iconv(*from_utf16_, &from, &left, &into, &room) == SIZE_MAX && errno == EILSEQ) {
+    // Half of a surrogate pair, which costs one character and not the rest of the file.
+    constexpr std::string_view kReplacement = "\uFFFD";
+    into += kReplacement.copy(into, room);
+    room -= kReplacement.size();
+    from += 2;
+    left -= 2;
   }
   undecoded_.erase(0, undecoded_.size() - left);
   end_ = buffer_.size() - room;

@@ -1,5 +1,5 @@
-// A sliding window over a file's text as UTF-8, whether the file is plain or gzipped. It is in
-// UTF-8, unless its byte-order mark says UTF-16. The file is read once, so it may be a pipe.
+// A sliding window over a file's text as UTF-8, whether the file is plain or gzipped, in UTF-8 or
+// UTF-16, with or without a byte-order mark. The file is read once, so it may be a pipe.
 #pragma once
 
 #include <iconv.h>
@@ -33,12 +33,12 @@ class TextWindow {
   /// Of the start of `text`, in the decoded text.
   std::uint64_t offset() const { return discarded_ + begin_; }
   bool is_compressed() const;
-  /// Why the file ended early: a read error, or cut or damaged gzip data or UTF-16. Else "".
+  /// Why the file ended early: a read error, or gzip data that is cut off or damaged. Else "".
   const std::string& error() const { return error_; }
 
  private:
   std::size_t read_raw(char* into, std::size_t bytes);
-  void read_byte_order_mark();
+  void choose_encoding();
   void append_utf16();
 
   gzFile_s* file_;
