@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "trace/string_table.h"
@@ -10,7 +11,9 @@ namespace dprof::analysis::roofline {
 
 std::optional<Work> work_of(const Origin& origin) {
   const std::optional<Inputs> inputs = Inputs::of(origin);
-  if (!inputs) {
+  // The models count real arithmetic, of which a complex product takes four times as much.
+  const auto is_complex = [](const Tensor& tensor) { return tensor.type.starts_with("complex"); };
+  if (!inputs || std::ranges::any_of(inputs->tensors, is_complex)) {
     return std::nullopt;
   }
   std::string_view name = origin.operator_name;

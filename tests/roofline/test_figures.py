@@ -70,6 +70,7 @@ UNMODELLED = {
     "sizes that do not fit": ("aten::mm", [[64, 32], [31, 16]]),
     "an empty tensor": ("aten::mm", [[64, 0], [0, 16]]),
     "sizes from a damaged file": ("aten::mm", 2 * [[2 ** 63 - 1, 2 ** 63 - 1]]),
+    "complex numbers": ("aten::mm", 2 * [("c10::complex<float>", [64, 64])]),
     "no mask recorded": flash(NONE),
     "a sliding window": flash("True", window="64"),
     "packed sequences": flash("True", lengths=("int", [9])),
