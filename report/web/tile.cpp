@@ -50,12 +50,14 @@ class TileBuilder : public TrackSink {
     }
   }
 
-  /// Values within one step of the resolution give way to their peak.
+  /// Values within one step of the resolution give way to their peak. A flag's is its 0, such as a
+  /// link that is down.
   void add_value(const Track& track, AlignedTime time, double value) override {
     auto& values = track_data(track).values;
     if (values.size() >= 2 && time - values[values.size() - 2].first < resolution_ns_) {
       std::optional<double>& peak = values[values.size() - 2].second;
-      peak = std::max(peak, values.back().second);
+      const std::optional<double> next = values.back().second;
+      peak = track.unit == "flag" && peak && next ? std::min(peak, next) : std::max(peak, next);
       values.pop_back();
     }
     values.emplace_back(time, value);

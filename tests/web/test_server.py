@@ -176,3 +176,13 @@ def test_an_analysed_run_opens_from_the_cache_until_its_options_change(tmp_path,
             file.write_bytes(b"")
         assert visit() == (is_analysed, *answers)
     assert visit(cache=tmp_path / "run" / "manifest.json") == (True, *answers)
+
+
+def test_a_brief_link_failure_survives_any_resolution(tmp_path):
+    run(TOOLS / "write_counted_run", tmp_path / "run", "--link-down")
+    with viewer(tmp_path / "run", cache=tmp_path) as address:
+        groups = len(json.loads(ask(address, "overview"))["groups"])
+        tiles = [json.loads(ask(address, "tile", group=group, from_=0, to=250 * MS,
+                                resolution=250 * MS)) for group in range(groups)]
+    links = [track for tile in tiles for track in tile["tracks"] if track["unit"] == "flag"]
+    assert [link["values"][0][1] for link in links] == [0, 0]

@@ -1,7 +1,8 @@
 // Writes a simulated job of two hosts, each with the counters that a sampler would have read every
 // 50 ms from the job's start. Host n sends (n + 1) GB/s. Each GPU is 60% active in the first 50 ms
 // and idle afterwards, and reports its power cap from 100 ms on. Rank 0's GPU has a sample of its
-// performance counters for each kernel that computes.
+// performance counters for each kernel that computes. With --link-down, the links are down at 50
+// ms.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -18,7 +19,7 @@ constexpr int kHosts = 2;
 constexpr int kRanksPerHost = 2;
 constexpr Nanos kSamplePeriod = 50 * kMillisecond;
 
-Batch host_counters(int number, LocalTime start) {
+Batch host_counters(int number, LocalTime start, bool link_fails) {
   Batch batch;
   const StringId host = batch.strings.intern(fmt::format("node{}", number));
   const StringId nic = batch.strings.intern("mlx5_0:1");
@@ -32,6 +33,9 @@ Batch host_counters(int number, LocalTime start) {
           {start + sample * kSamplePeriod, port, batch.strings.intern(metric), value});
     };
     add(nic, metric::kTxBytes, sample * kSamplePeriod * (number + 1));
+    if (link_fails) {
+      add(nic, metric::kLinkUp, sample == 1 ? 0 : 1);
+    }
     add(gpu, metric::kSmActivePct, sample == 1 ? 60 : 0);
     add(gpu, metric::kThrottleReasons, sample >= 2 ? metric::kThrottleReasonBits.front().bit : 0);
   }
@@ -58,7 +62,7 @@ Batch with_gpu_samples(Batch batch) {
   return batch;
 }
 
-void write_run(const std::filesystem::path& directory) {
+void write_run(const std::filesystem::path& directory, bool links_fail) {
   const simulator::JobPlan plan{
       .data = kHosts * kRanksPerHost, .ranks_per_host = kRanksPerHost, .probes = true};
   write_manifest(directory, {.name = "counted", .job_id = "1"});
@@ -79,7 +83,7 @@ void write_run(const std::filesystem::path& directory) {
     store(rank.value, rank.value, rank.value == 0 ? with_gpu_samples(batch) : batch);
   });
   for (int host = 0; host < kHosts; ++host) {
-    store(plan.ranks() + host, kUnknown, host_counters(host, start));
+    store(plan.ranks() + host, kUnknown, host_counters(host, start, links_fail));
   }
 }
 
@@ -87,9 +91,10 @@ void write_run(const std::filesystem::path& directory) {
 }  // namespace dprof
 
 int main(int argc, char** argv) {
-  if (argc != 2) {
-    fmt::print(stderr, "usage: write_counted_run DIRECTORY\n");
+  const bool links_fail = argc == 3 && std::string_view(argv[2]) == "--link-down";
+  if (argc != 2 && !links_fail) {
+    fmt::print(stderr, "usage: write_counted_run DIRECTORY [--link-down]\n");
     return 2;
   }
-  dprof::write_run(argv[1]);
+  dprof::write_run(argv[1], links_fail);
 }
