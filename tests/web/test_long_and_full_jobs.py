@@ -4,6 +4,7 @@ from browser import viewer
 from foreign_traces import event, kernel, launch, write_kineto
 from harness import TOOLS, WRAP, built, mpirun, report, run, wait_until
 from memory_trace import MIB, STEP_US, reading, write_memory_job
+from timed_steps_trace import write_steps
 from viewer_page import ENTER, details, find, html, in_sight, place_with, table_rows
 
 # Holds back every answer that needs the index, until the test calls `finishIndex`.
@@ -66,6 +67,16 @@ def test_the_history_marks_where_steps_changed(browser, tmp_path):
     assert "Steps grew 50% at iteration 120" in browser.text("[data-card=history] .change")
     assert browser.hover(*across(browser, "history", 0.9)).split("\n")[1:3] == [
         "Duration", "1.50 ms"]
+
+
+def test_the_keys_reach_every_iteration_of_a_long_run(browser, tmp_path):
+    with viewer(write_steps(tmp_path, 5000 * [1]), cache=tmp_path / "cache") as address:
+        browser.open(address + "#view=timeline&from=0&to=1000000")
+        for key, iteration in [*(("]", number) for number in range(1, 7)), ("[", 5), ("[", 4)]:
+            browser.type(key)
+            wait_until(lambda: (int(browser.place()["from"]) + int(browser.place()["to"]))
+                       // 2_000_000 == iteration, f"iteration {iteration}")
+        browser.leave()
 
 
 def test_the_history_of_an_evicted_run_leads_to_a_step_that_was_kept(browser, tmp_path):

@@ -38,13 +38,39 @@ export function helpSheet() {
  * @param {Scene} scene
  * @param {number} step
  */
-function stepIteration(scene, step) {
-  const iterations = scene.overview.report.iterations;
-  const current = firstAbove(iterations.map(({ start_ns }) => start_ns), scene.view.start + scene.span / 2) - 1;
-  const next = iterations[current + step] ?? iterations[current];
-  if (next) {
+async function stepIteration(scene, step) {
+  const { report: { iterations }, iteration_count: total } = scene.overview;
+  const middle = scene.view.start + scene.span / 2;
+  const listed = firstAbove(iterations.map(({ start_ns }) => start_ns), middle) - 1;
+  // A long run's overview lists only some iterations, so the source is asked for those in between.
+  const unlisted = total > iterations.length && await scene.source.iteration(step + await iterationAt(
+    scene, middle, iterations[listed]?.index ?? -1,
+    iterations[listed + 1]?.index ?? iterations[listed].index + total));
+  const next = iterations[listed + step] ?? iterations[listed];
+  if (unlisted) {
+    scene.frame(unlisted);
+  } else if (next) {
     scene.frame({ start: next.start_ns, end: next.start_ns + next.duration_ns });
   }
+}
+
+/**
+ * The number of the last iteration that starts by `time`, which is known to be from `first` and under `end`.
+ * @param {Scene} scene
+ * @param {number} time
+ * @param {number} first
+ * @param {number} end
+ * @returns {Promise<number>}
+ */
+async function iterationAt(scene, time, first, end) {
+  if (end - first <= 1) {
+    return first;
+  }
+  const middle = Math.floor((first + end) / 2);
+  const stretch = await scene.source.iteration(middle);
+  return stretch && stretch.start <= time
+    ? iterationAt(scene, time, middle, end)
+    : iterationAt(scene, time, first, middle);
 }
 
 /**
