@@ -8,7 +8,7 @@ STEPS = 48  # Those that dprof sees.
 # Then the fault is turned off and on for this many steps at a time, which gives its true cost
 # whatever the machine's speed does meanwhile. It is a multiple of every fault's period.
 TURN_STEPS = 12
-MOST_TURNS = 21
+MOST_TURNS = 61
 MOST_STEPS = STEPS + MOST_TURNS * TURN_STEPS
 RANKS = 4
 SIDES = {"sleep": "host", "spin": "host", "kernel": "gpu", "multiprocessors": "gpu"}

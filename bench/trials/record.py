@@ -39,7 +39,7 @@ LOOPBACK = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_mpi_yield_when_idle": "1", "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
 GPU_TRIALS_AT_ONCE = 4
-GPU_TURNS_S, CPU_TURNS_S = 3.0, 0.7
+GPU_TURNS_S, CPU_TURNS_S = 7.0, 0.7
 PATIENCE_S = 180
 # Until the records of a step are in the run directory.
 FLUSH_S = 1.0
