@@ -14,10 +14,6 @@ namespace {
 /// No job is larger, and a damaged file must not make us list billions of missing ranks.
 constexpr int kLargestWorld = 1 << 20;
 
-std::string short_id(CommunicatorId id) {
-  return fmt::format("{:08x}", static_cast<std::uint32_t>(id.value ^ (id.value >> 32)));
-}
-
 /// An importer calls PyTorch's groups "mesh_tp (3)", or "group 3" if they have no description.
 std::string given_name_in(const std::string& name) {
   const bool is_placeholder = name.starts_with("group ") || name == "unnamed group";
@@ -51,6 +47,10 @@ void add_facts(const Process& process, std::map<CommunicatorId, Group>& groups) 
 }
 
 }  // namespace
+
+std::string short_id(CommunicatorId id) {
+  return fmt::format("{:08x}", static_cast<std::uint32_t>(id.value ^ (id.value >> 32)));
+}
 
 int world_size_of(const Run& run) {
   int size = 0;

@@ -6,6 +6,9 @@
 
 namespace dprof::analysis {
 
+/// What stands in for the name of a communicator that has none.
+std::string short_id(CommunicatorId id);
+
 /// The largest that any process claims, or that the ranks' numbers imply.
 int world_size_of(const Run& run);
 

@@ -84,17 +84,16 @@ std::optional<AddressSpace::Location> AddressSpace::look_up(std::uint64_t addres
   }
   ElfImage& file = image(mapping.path);
   const std::uint64_t offset = address - start + mapping.offset;
-  const std::string file_name = mapping.path.substr(mapping.path.rfind('/') + 1);
+  const std::string library(file_name(mapping.path));
   const char* function = file.function_at(offset);
-  const std::string name = function != nullptr          ? demangle(function)
-                           : file_name.starts_with('[') ? file_name
-                                                        : "[" + file_name + "]";
-  Location location{
-      .name = printable(name.substr(0, kLongestFrameName)),
-      .image = &file,
-      .bias = address - file.address_of(offset),
-      .is_dprof = file_name.starts_with("libdprof") || file_name.starts_with("libcupti")};
-  const bool is_users = !location.is_dprof && !file_name.starts_with("python") &&
+  const std::string name = function != nullptr        ? demangle(function)
+                           : library.starts_with('[') ? library
+                                                      : "[" + library + "]";
+  Location location{.name = printable(name.substr(0, kLongestFrameName)),
+                    .image = &file,
+                    .bias = address - file.address_of(offset),
+                    .is_dprof = library.starts_with("libdprof") || library.starts_with("libcupti")};
+  const bool is_users = !location.is_dprof && !library.starts_with("python") &&
                         !mapping.path.starts_with("/lib") && Frame{.file = mapping.path}.is_users();
   if (const auto line = is_users ? file.line_at(offset) : std::nullopt) {
     location.place = Frame{location.name, line->first, line->second}.text();

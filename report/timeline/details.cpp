@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/match/groups.h"
 #include "trace/frames.h"
 #include "trace/names.h"
 #include "trace/origin.h"
@@ -124,7 +125,7 @@ class DetailList {
     }
   }
 
-  /// One that has no name goes by its library and its folded id, as in the report.
+  /// One that has no name goes by its library and its id, as in the report.
   static std::string communicator_name(CommunicatorId id, const Process& process) {
     const auto& known = process.facts.communicators;
     const auto found = std::ranges::find(known, id, &Communicator::id);
@@ -134,8 +135,7 @@ class DetailList {
     if (found->name != StringId{}) {
       return process.facts.strings[found->name];
     }
-    const auto folded = static_cast<std::uint32_t>(id.value ^ (id.value >> 32));
-    return fmt::format("{} {:08x}", to_string(found->library), folded);
+    return fmt::format("{} {}", to_string(found->library), analysis::short_id(id));
   }
 
   const StringTable* strings_;

@@ -3,8 +3,8 @@
 import contextlib
 
 import pytest
-from harness import WRAP, findings, report, wait_until
-from matrix import JOBS, STEPS, cpu_testbed, free_port
+from harness import WRAP, findings, free_port, report, wait_until
+from matrix import JOBS, STEPS, cpu_testbed
 from wrapped import job
 
 SCRIPT = JOBS / "gloo_faults.py"

@@ -7,11 +7,10 @@ import os
 import pty
 import re
 import signal
-import socket
 import subprocess
 
 from harness import BIN, DPROF, WRAP, built, dprof, environment, findings, mpirun, report, run
-from harness import wait_until
+from harness import free_port, wait_until
 from wrapped import job, processes
 
 
@@ -36,12 +35,6 @@ def blames(kind, rank):
 
 def wait_for_status(directory, condition, what):
     return wait_until(lambda: (now := status(directory)) and condition(now) and now, what)
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def scrape(port):

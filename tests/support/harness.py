@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -86,6 +87,11 @@ def outside_trace(name):
     if not (OUTSIDE_TRACES / name).exists():
         pytest.skip(f"the outside trace {name} is absent; DPROF_TRACES names their folder")
     return OUTSIDE_TRACES / name
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def wait_until(condition, what, seconds=60):

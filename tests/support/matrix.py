@@ -3,13 +3,12 @@
 import contextlib
 import json
 import os
-import socket
 import sys
 from dataclasses import dataclass
 
 from frameworks import frameworks_environment, frameworks_python
 from gpu_host import nccl_environment
-from harness import SOURCE, WRAP
+from harness import SOURCE, WRAP, free_port
 from wrapped import job
 
 JOBS = SOURCE / "tests" / "frameworks" / "jobs"
@@ -63,11 +62,6 @@ def cpu_testbed():
 def gpu_testbed(mps_variables):
     """The frameworks are those of the Python that runs the tests."""
     return Testbed("cuda", sys.executable, nccl_environment(**mps_variables))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def result_in(log):

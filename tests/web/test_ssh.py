@@ -11,16 +11,11 @@ from pathlib import Path
 
 import pytest
 from browser import viewer
-from harness import DPROF, dprof, environment, run, wait_until
+from harness import DPROF, dprof, environment, free_port, run, wait_until
 from late_rank_trace import write_job
 from viewer_page import FIRST_STEP, find
 
 SSHD = shutil.which("sshd", path=os.environ["PATH"] + ":/usr/sbin")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def is_listening(port):
