@@ -11,7 +11,7 @@
 namespace dprof::analysis {
 namespace {
 
-/// However long the run, lateness must show in single periods too.
+/// However long the run, occasional lateness must show in single periods too.
 constexpr double kLeastSigmas = 1.5;
 /// Real noise has a longer tail than σ implies, which the quiet peers show. A straggler is late
 /// this many times as often as they are, and by this many times as much.
@@ -92,17 +92,17 @@ Series descending(Series values) {
   return values;
 }
 
-/// The rule of significance. Gives the largest k up to `most` for which the k-th of the descending
-/// `excesses` is beyond noise, or 0. `quiet` has the same for the quiet peers, as far as it goes.
+/// The rule of significance. Gives the largest k for which the k-th of the descending `excesses` is
+/// beyond noise and `least_ns`, or 0. `quiet` has the same for the quiet peers, as far as it goes.
 std::size_t count_beyond_noise(const Series& excesses, const Series& quiet, double sigma,
-                               std::size_t most) {
-  for (std::size_t k = most; k > 0; --k) {
+                               double least_ns) {
+  for (std::size_t k = excesses.size(); k > 0; --k) {
     const std::size_t rarer = (k - 1) / kTailMargin;
     // Normal noise has a tail too, which the σ accounts for.
     const double tail =
         rarer < quiet.size() ? std::fmax(0, quiet[rarer] - kLeastSigmas * sigma) : 0;
-    const double sigmas = std::max(kLeastSigmas, kSigmas / std::sqrt(static_cast<double>(k)));
-    if (excesses[k - 1] > sigmas * sigma + static_cast<double>(kTailMargin) * tail) {
+    const double noise = std::max(least_ns, kSigmas * sigma / std::sqrt(static_cast<double>(k)));
+    if (excesses[k - 1] > noise + static_cast<double>(kTailMargin) * tail) {
       return k;
     }
   }
@@ -162,7 +162,13 @@ class Comparison {
     const double least_sigma =
         std::max(tolerance_.least_noise_share * usual_typical_, tolerance_.least_noise_ns);
     sigma_ = std::max(noise_ns_, least_sigma);
-    cycles_ = find_cycles(times_, judged_, kLeastSigmas * least_sigma);
+    tolerated_ns_ = kLeastSigmas * least_sigma;
+    cycles_ = find_cycles(times_, judged_, tolerated_ns_);
+    if (!tolerance_.steadier_part.empty()) {
+      std::ranges::transform(
+          cycles_, find_cycles(tolerance_.steadier_part, judged_, tolerated_ns_), cycles_.begin(),
+          [](auto in_whole, auto in_part) { return in_whole ? in_whole : in_part; });
+    }
     shared_rise_ = is_alone ? Series(periods) : quiet_of(times_, usual_, periods);
     for (std::size_t peer = 0; peer < times_.size(); ++peer) {
       const Series spikes = descending(unexcused_spikes(peer));
@@ -189,8 +195,10 @@ class Comparison {
   Outlier judge(std::size_t peer) const {
     Series excess(typical_.size());
     std::ranges::transform(times_[peer], typical_, excess.begin(), std::minus());
+    // Noise alone puts a peer σ over the others in few periods, and never in most.
+    const double least_ns = std::max(sigma_, tolerated_ns_);
     if (const Series sorted = descending(unexcused_outside_cycle(peer, excess));
-        2 * count_beyond_noise(sorted, {}, sigma_, sorted.size()) <= sorted.size()) {
+        2 * count_beyond_noise(sorted, {}, sigma_, least_ns) <= sorted.size()) {
       return {peer, {}, occasional_delays(peer, sigma_)};
     }
     // A persistent delay can vary in length without being a second fault.
@@ -254,7 +262,8 @@ class Comparison {
 
   Series occasional_delays(std::size_t peer, double sigma) const {
     const Series& spikes = spikes_[peer];
-    const std::size_t count = count_beyond_noise(spikes, quiet_spikes_, sigma, spikes.size());
+    const std::size_t count =
+        count_beyond_noise(spikes, quiet_spikes_, sigma, kLeastSigmas * sigma);
     const bool has_spikes = count > 0 && !is_accident(std::span(spikes).first(count));
     if (!has_spikes && !cycles_[peer]) {
       return {};
@@ -303,8 +312,9 @@ class Comparison {
   Series usual_;    ///< Each peer's median time.
   Series typical_;  ///< The peers' median in each period.
   double usual_typical_ = 0;
-  double noise_ns_ = 0;  ///< As measured.
-  double sigma_ = 0;     ///< No less than the tolerance.
+  double noise_ns_ = 0;      ///< As measured.
+  double sigma_ = 0;         ///< No less than the tolerance.
+  double tolerated_ns_ = 0;  ///< By this much, healthy peers can differ in every period.
   std::vector<std::optional<Cycle>> cycles_;
   Series shared_rise_;          ///< How far even the quiet peers are over their usual times.
   std::vector<Series> spikes_;  ///< The larger half of each peer's unexcused spikes, descending.

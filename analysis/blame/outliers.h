@@ -2,8 +2,9 @@
 // durations, so no clock's offset and no rank's number can sway it.
 //
 // A group has one noise scale σ, and there is one rule. Sort a peer's excesses, longest first. It
-// is late in k periods if the k-th is over 6σ/√k and over 1.5σ, and also far outside the tail that
-// the quiet peers show. So a single delay must be long, and a repeated one need not be.
+// is late in k periods if the k-th is over 6σ/√k and over 1.5σ, or σ if those are most periods. It
+// must also be far outside the tail that the quiet peers show. So a single delay must be long, and
+// a repeated one need not be.
 //
 // The rule is applied to a peer's excess over the group's median, which finds a persistent delay,
 // and to that over its own median, which finds an occasional one. A delay that keeps to a cycle
@@ -39,6 +40,8 @@ struct Tolerance {
   /// For each peer in each period, the share by which its core was slower, or below 0 faster. Empty
   /// if not known.
   std::vector<Series> slower_by;
+  /// The part of each peer's time that varies least, where a cycle shows sooner. May be empty.
+  std::vector<Series> steadier_part;
 };
 
 /// The excesses are 0 in periods where the peer did not stand out, and empty if it never did.

@@ -31,6 +31,15 @@ std::vector<Series> slower_pace(std::vector<Series> launching, const Series& typ
   return launching;
 }
 
+/// Launches are where most of a host's noise is, and seldom where its delay is.
+std::vector<Series> apart_from_launching(std::vector<Series> hosts,
+                                         const std::vector<Series>& launching) {
+  for (std::size_t peer = 0; peer < hosts.size(); ++peer) {
+    std::ranges::transform(hosts[peer], launching[peer], hosts[peer].begin(), std::minus());
+  }
+  return hosts;
+}
+
 /// Some slices hold one more of the job's steps than others, and so one more of the same delay.
 void join_delays(Outlier& outlier) {
   if (!outlier.persistent.empty()) {
@@ -100,6 +109,7 @@ class Detector {
           lower_median(typical_launching) / lower_median(typical_of(peers));
       tolerance.least_noise_share =
           std::lerp(kInterpreterNoise, kHardwareNoise, std::fmax(0, launching_share));
+      tolerance.steadier_part = apart_from_launching(peers, launching_ns);
       tolerance.slower_by = slower_pace(std::move(launching_ns), typical_launching);
     }
     if (blame_.shared_gpu()) {

@@ -78,6 +78,33 @@ TEST(Cycles, WorkThatAllPeersRepeatIsNoDelay) {
   }
 }
 
+TEST(Cycles, ADelayWithinTheNoiseIsFoundInTheSteadierPart) {
+  std::mt19937 random(5);
+  std::vector<Series> peers = drifting_peers(random);
+  Tolerance tolerance{.steadier_part = std::vector(peers.size(), Series(kSteps))};
+  delay_every_fourth_step(peers[2], 1.5e6);
+  delay_every_fourth_step(tolerance.steadier_part[2], 1.5e6);
+  ASSERT_EQ(count_late_in_every_fourth_step(find_outliers(peers, all_steps(), {}), 2), 0);
+  EXPECT_GT(count_late_in_every_fourth_step(find_outliers(peers, all_steps(), tolerance), 2), 0);
+}
+
+TEST(Outliers, ADelayInEveryStepNeedOnlyMatchTheNoiseOfOne) {
+  constexpr int kLongRun = 400;
+  std::mt19937 random(6);
+  std::normal_distribution noise(30e6, 3e6);
+  std::vector<int> steps(kLongRun);
+  std::iota(steps.begin(), steps.end(), 0);
+  std::vector<Series> peers(4, Series(kLongRun));
+  for (std::size_t peer = 0; peer < peers.size(); ++peer) {
+    std::ranges::generate(peers[peer], [&] { return noise(random) + (peer == 1 ? 3.8e6 : 0); });
+  }
+  const std::vector<Outlier> outliers = find_outliers(peers, steps, {});
+  ASSERT_EQ(outliers.size(), 1U);
+  EXPECT_EQ(outliers[0].peer, 1U);
+  EXPECT_NEAR(sum_of(outliers[0].persistent) / kLongRun, 3.8e6, 0.4e6);
+  EXPECT_THAT(find_outliers(peers, steps, {.least_noise_share = 0.1}), IsEmpty());
+}
+
 TEST(DelayLengths, NoiseIsNoPartOfADelay) {
   std::mt19937 random(3);
   std::normal_distribution noise(30e6, 1e6);
