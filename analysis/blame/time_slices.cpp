@@ -63,4 +63,17 @@ TimeSlices find_time_slices(const Job& job, const Graph& graph) {
   return TimeSlices::kNone;
 }
 
+bool ranks_name_one_gpu(const Job& job) {
+  std::map<StringId, Rank> first_user;
+  for (const RankSummary& rank : job.ranks) {
+    for (const RowSummary& row : rank.rows) {
+      if (row.device && row.hardware.uuid.value != 0 &&
+          first_user.try_emplace(row.hardware.uuid, rank.rank).first->second != rank.rank) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 }  // namespace dprof::analysis

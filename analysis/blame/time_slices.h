@@ -17,4 +17,7 @@ enum class TimeSlices : std::uint8_t {
 
 TimeSlices find_time_slices(const Job& job, const Graph& graph);
 
+/// Whether several ranks name one GPU's uuid. Side by side they compete for its memory and power.
+bool ranks_name_one_gpu(const Job& job);
+
 }  // namespace dprof::analysis

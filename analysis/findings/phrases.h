@@ -9,6 +9,10 @@
 
 namespace dprof::analysis::findings {
 
+/// Evidence for a gain from evening out ranks that share a GPU, as under MPS.
+constexpr std::string_view kSideBySideCaveat =
+    "the ranks share a GPU, on which each runs faster while others wait, so the gain can be less";
+
 /// "" for the iteration's own range, which says nothing about where.
 std::string range_name(const Job& job, const Graph& graph, std::uint32_t label);
 /// "18% of a step" or "3.4% of the run": a finding's gain, for its message.

@@ -106,6 +106,8 @@ Finding describe_stragglers(const RunContext& context, const StragglerGroup& gro
     finding.message +=
         fmt::format(" The ranks {}share a GPU, whose time slices distort the gain.",
                     context.blame.time_slices == TimeSlices::kCertain ? "" : "seem to ");
+  } else if (ranks_name_one_gpu(example.window.job)) {
+    finding.evidence.emplace_back(kSideBySideCaveat);
   }
   return finding;
 }

@@ -235,6 +235,18 @@ TEST(Blame, TellsAStagesSlowGpuFromItsLayers) {
   EXPECT_NEAR(stragglers[0].gain_ns.value_or(0), truth_ns, 0.05 * truth_ns);
 }
 
+TEST(Blame, QualifiesTheGainOfRanksThatShareAGpuSideBySide) {
+  const JobPlan plan{.faults = {late({2})}};
+  const auto has_caveat = testing::Contains(HasSubstr("runs faster while others wait"));
+  EXPECT_THAT(straggler(plan).evidence, testing::Not(has_caveat));
+  const auto shared = changed_run(plan, [](Rank, Batch& batch) {
+    for (Device& device : batch.devices) {
+      device.uuid = batch.strings.intern("GPU-shared");
+    }
+  });
+  EXPECT_THAT(found(analysis::analyse(shared, {}).result, "straggler").at(0).evidence, has_caveat);
+}
+
 TEST(Blame, CallsASlowNetworkASlowCollective) {
   const JobPlan plan{.data = 2,
                      .tensor = 4,
