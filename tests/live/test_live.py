@@ -98,7 +98,8 @@ def test_a_stuck_rank_is_named_live_and_after_the_job_is_killed(tmp_path):
 
 
 def test_a_run_stays_under_its_size_and_keeps_every_iteration(tmp_path):
-    directory, steps, limit = tmp_path / "job.dprof", 300, 256 << 10
+    # Several times the limit, so that eviction starts while a wrapper is there to announce it.
+    directory, steps, limit = tmp_path / "job.dprof", 600, 256 << 10
     done = run(*mpirun(2), WRAP, "-o", directory, "--max-size", limit, built(BIN / "train-mpi"),
                "--steps", steps, "--layers", 40, "--bucket-kib", 128, cwd=tmp_path)
     assert "gives way to summaries" in done.stderr
