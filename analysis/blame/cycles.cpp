@@ -90,6 +90,12 @@ std::vector<std::optional<Cycle>> find_cycles(std::span<const Series> peers,
       }
     }
   }
+  // Where all peers take turns, none stands out.
+  if (found.size() > 1 && std::ranges::all_of(found, [&](const std::optional<Cycle>& cycle) {
+        return cycle && found.front() && cycle->length == found.front()->length;
+      })) {
+    found.assign(found.size(), std::nullopt);
+  }
   return found;
 }
 

@@ -64,6 +64,18 @@ TEST(Cycles, ADelayWithinTheDriftIsFoundByItsCycle) {
   EXPECT_GE(found, 0.9 * kJobs);
 }
 
+TEST(Cycles, PeersThatAllTakeTurnsAreNoOutliers) {
+  std::mt19937 random(7);
+  std::normal_distribution noise(10e6, 0.5e6);
+  std::vector<Series> peers(4, Series(kSteps));
+  for (std::size_t peer = 0; peer < peers.size(); ++peer) {
+    for (std::size_t step = 0; step < kSteps; ++step) {
+      peers[peer][step] = noise(random) + ((peer + step) % 4 == 0 ? 80e6 : 0);
+    }
+  }
+  EXPECT_THAT(find_outliers(peers, all_steps(), {}), IsEmpty());
+}
+
 TEST(Cycles, WorkThatAllPeersRepeatIsNoDelay) {
   std::mt19937 random(2);
   for (int job = 0; job < kJobs; ++job) {
