@@ -62,6 +62,7 @@ struct Device {
   std::uint32_t blocks_per_multiprocessor = 0;
   std::uint32_t registers_per_multiprocessor = 0;
   std::uint32_t shared_bytes_per_multiprocessor = 0;
+  bool is_under_mps = false;
 };
 
 struct ThreadName {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "analysis/blame/delays.h"
+#include "analysis/blame/gpu_sharing.h"
 #include "analysis/blame/outliers.h"
-#include "analysis/blame/time_slices.h"
 #include "analysis/graph/kernel_profile.h"
 
 namespace dprof::analysis {
@@ -39,12 +39,14 @@ struct Blame {
   std::vector<bool> has_gpu;  ///< For each rank.
   OwnTime own_time;
   Bases bases;
-  TimeSlices time_slices = TimeSlices::kNone;
+  GpuSharing gpu_sharing = GpuSharing::kNone;
   std::vector<StragglerGroup> stragglers;
   Gain joint_gain;                             ///< Of fixing all stragglers.
   std::optional<StragglerGroup> heavy_stages;  ///< Stages with more work than the others.
 
-  bool shared_gpu() const { return time_slices != TimeSlices::kNone; }
+  bool is_time_sliced() const {
+    return gpu_sharing == GpuSharing::kTimeSlices || gpu_sharing == GpuSharing::kLikelyTimeSlices;
+  }
   const Role& role_of(RankIndex rank) const;
   /// What separates a rank from its peers' median, whether or not that stands out.
   Excess excess_of(RankIndex rank, Side side) const;

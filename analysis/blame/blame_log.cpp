@@ -37,7 +37,7 @@ Blame BlameLog::add(const Window& window, const IterationClasses& classes) {
               .own_time = OwnTime(graph, window.job, window.roles),
               .bases = graph.are_iterations ? Bases(graph, classes, window.job.first_iteration)
                                             : Bases(graph, {}),
-              .time_slices = find_time_slices(window.job, graph)};
+              .gpu_sharing = find_gpu_sharing(window.job, graph)};
   for (const RankSummary& rank : window.job.ranks) {
     blame.has_gpu.push_back(rank.has_gpu());
   }
@@ -45,7 +45,7 @@ Blame BlameLog::add(const Window& window, const IterationClasses& classes) {
     most_detailed_ = graph.detailed.size();
     run_.roles = blame.roles;
     run_.has_gpu = blame.has_gpu;
-    run_.time_slices = blame.time_slices;
+    run_.gpu_sharing = blame.gpu_sharing;
   }
   run_.own_time.append(blame.own_time);
   usual_ns_ += blame.bases.length_ns(blame.bases.usual());
@@ -85,7 +85,7 @@ bool BlameLog::windows_disagree_with(const Blame& run) const {
 
 Blame BlameLog::restricted(const Blame& run, const Window& window, std::size_t number) {
   Blame blame{run.roles, run.has_gpu, OwnTime(window.graph, window.job, run.roles),
-              run.bases.restricted(window.graph, delays_.first_period(number)), run.time_slices};
+              run.bases.restricted(window.graph, delays_.first_period(number)), run.gpu_sharing};
   for (const StragglerGroup& group : run.stragglers) {
     StragglerGroup& part = blame.stragglers.emplace_back(StragglerGroup{group.ranks});
     for (const Excess& excess : group.excesses) {

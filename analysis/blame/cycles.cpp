@@ -36,9 +36,15 @@ struct Rises {
                : Rises{count - 2, sum - least - most, squares - least * least - most * most};
   }
   double mean() const { return count < kLeastRepeats ? NAN : sum / count; }
-  double sigma() const {
-    return count < kLeastRepeats ? NAN
-                                 : std::sqrt(std::max(0.0, squares - sum * mean()) / (count - 1));
+  double sigma() const { return count < kLeastRepeats ? NAN : deviation(); }
+  /// As much of the mean as noise cannot have made.
+  double certain_mean() const {
+    return count < 3 ? NAN : sum / count - kWidestNoiseSigmas * deviation() / std::sqrt(count);
+  }
+
+ private:
+  double deviation() const {
+    return std::sqrt(std::max(0.0, squares - sum * sum / count) / (count - 1));
   }
 };
 
@@ -55,6 +61,17 @@ std::vector<Rises> rises_by_phase(const Series& times, const std::vector<int>& j
   return phases;
 }
 
+/// How far the quiet peers rise in whichever phase is their own, as where all take turns.
+double quiet_rise_in_any_phase(const std::vector<std::vector<Rises>>& peers) {
+  Series highest(peers.size());
+  for (std::size_t peer = 0; peer < peers.size(); ++peer) {
+    for (const Rises& phase : peers[peer]) {
+      highest[peer] = std::fmax(highest[peer], phase.certain_mean());
+    }
+  }
+  return quantile(std::move(highest), kQuietShare);
+}
+
 }  // namespace
 
 std::vector<std::optional<Cycle>> find_cycles(std::span<const Series> peers,
@@ -67,6 +84,7 @@ std::vector<std::optional<Cycle>> find_cycles(std::span<const Series> peers,
     for (const Series& times : peers) {
       rises.push_back(rises_by_phase(times, judged, length));
     }
+    const double in_any_phase = quiet_rise_in_any_phase(rises);
     for (int phase = 0; phase < length; ++phase) {
       const auto of_peers = [&](double (Rises::*figure)() const) {
         Series figures(peers.size());
@@ -74,7 +92,7 @@ std::vector<std::optional<Cycle>> find_cycles(std::span<const Series> peers,
                                [&](const auto& own) { return std::invoke(figure, own[phase]); });
         return figures;
       };
-      const double shared = std::fmax(0, quantile(of_peers(&Rises::mean), kQuietShare));
+      const double shared = std::fmax(in_any_phase, quantile(of_peers(&Rises::mean), kQuietShare));
       const double usual_sigma = lower_median(of_peers(&Rises::sigma));
       for (std::size_t peer = 0; peer < peers.size(); ++peer) {
         const Rises own = rises[peer][phase].without_extremes();
@@ -89,12 +107,6 @@ std::vector<std::optional<Cycle>> find_cycles(std::span<const Series> peers,
         }
       }
     }
-  }
-  // Where all peers take turns, none stands out.
-  if (found.size() > 1 && std::ranges::all_of(found, [&](const std::optional<Cycle>& cycle) {
-        return cycle && found.front() && cycle->length == found.front()->length;
-      })) {
-    found.assign(found.size(), std::nullopt);
   }
   return found;
 }

@@ -148,7 +148,8 @@ Series unbiased_typical_of(const std::vector<Series>& peers, const std::vector<i
 
 class Comparison {
  public:
-  Comparison(std::vector<Series> peers, const std::vector<int>& judged, Tolerance tolerance)
+  Comparison(std::vector<Series> peers, const std::vector<int>& judged, Tolerance tolerance,
+             std::span<const Series> steadier_part)
       : judged_(judged), tolerance_(std::move(tolerance)), times_(std::move(peers)) {
     for (const Series& own : times_) {
       usual_.push_back(lower_median(in_judged(own)));
@@ -164,9 +165,9 @@ class Comparison {
     sigma_ = std::max(noise_ns_, least_sigma);
     tolerated_ns_ = kLeastSigmas * least_sigma;
     cycles_ = find_cycles(times_, judged_, tolerated_ns_);
-    if (!tolerance_.steadier_part.empty()) {
+    if (!steadier_part.empty()) {
       std::ranges::transform(
-          cycles_, find_cycles(tolerance_.steadier_part, judged_, tolerated_ns_), cycles_.begin(),
+          cycles_, find_cycles(steadier_part, judged_, tolerated_ns_), cycles_.begin(),
           [](auto in_whole, auto in_part) { return in_whole ? in_whole : in_part; });
     }
     shared_rise_ = is_alone ? Series(periods) : quiet_of(times_, usual_, periods);
@@ -348,8 +349,8 @@ Series typical_of(std::span<const Series> peers) {
 }
 
 std::vector<Outlier> find_outliers(std::vector<Series> peers, const std::vector<int>& judged,
-                                   Tolerance tolerance) {
-  return Comparison(std::move(peers), judged, std::move(tolerance)).outliers();
+                                   Tolerance tolerance, std::span<const Series> steadier_part) {
+  return Comparison(std::move(peers), judged, std::move(tolerance), steadier_part).outliers();
 }
 
 }  // namespace dprof::analysis

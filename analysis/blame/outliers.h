@@ -40,8 +40,6 @@ struct Tolerance {
   /// For each peer in each period, the share by which its core was slower, or below 0 faster. Empty
   /// if not known.
   std::vector<Series> slower_by;
-  /// The part of each peer's time that varies least, where a cycle shows sooner. May be empty.
-  std::vector<Series> steadier_part;
 };
 
 /// The excesses are 0 in periods where the peer did not stand out, and empty if it never did.
@@ -52,7 +50,8 @@ struct Outlier {
 };
 
 /// In the order of `peers`. Only the `judged` periods, which are ascending, decide who stands out.
+/// `steadier_part` is the part of each peer's time that varies least, where a cycle shows sooner.
 std::vector<Outlier> find_outliers(std::vector<Series> peers, const std::vector<int>& judged,
-                                   Tolerance tolerance);
+                                   Tolerance tolerance, std::span<const Series> steadier_part = {});
 
 }  // namespace dprof::analysis

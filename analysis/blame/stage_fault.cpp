@@ -85,7 +85,7 @@ class StageComparison {
 
   /// Time slices stretch the kernels of some stages more than those of others.
   bool has_slower_gpu() const {
-    return !blame_.shared_gpu() &&
+    return !blame_.is_time_sliced() &&
            (same_work_is_slower(own_kernels_, peers_kernels_) ||
             same_work_is_slower(operator_profile(graph_, example_.excess.rank, period_),
                                 operator_profile(graph_, peer_, period_)));

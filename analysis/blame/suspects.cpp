@@ -102,6 +102,7 @@ class Detector {
   std::vector<Outlier> compare(std::vector<Series> peers, RankIndex any_rank, Side side,
                                const std::function<std::vector<Series>()>& launching) const {
     Tolerance tolerance{kHardwareNoise};
+    std::vector<Series> steadier_part;
     if (side == Side::kHost && has_gpu(any_rank)) {
       std::vector<Series> launching_ns = launching();
       const Series typical_launching = typical_of(launching_ns);
@@ -109,17 +110,18 @@ class Detector {
           lower_median(typical_launching) / lower_median(typical_of(peers));
       tolerance.least_noise_share =
           std::lerp(kInterpreterNoise, kHardwareNoise, std::fmax(0, launching_share));
-      tolerance.steadier_part = apart_from_launching(peers, launching_ns);
+      steadier_part = apart_from_launching(peers, launching_ns);
       tolerance.slower_by = slower_pace(std::move(launching_ns), typical_launching);
     }
-    if (blame_.shared_gpu()) {
+    if (blame_.is_time_sliced()) {
       tolerance.least_noise_ns = kTimeSliceNoise * blame_.bases.mean_ns(Basis::kSteady);
     }
-    if (side == Side::kHost || blame_.shared_gpu()) {
+    if (side == Side::kHost || blame_.is_time_sliced()) {
       tolerance.longest_accident_ns = kSchedulerHiccupNs;
     }
-    std::vector<Outlier> outliers = find_outliers(
-        std::move(peers), blame_.bases.periods(Basis::kSettled), std::move(tolerance));
+    std::vector<Outlier> outliers =
+        find_outliers(std::move(peers), blame_.bases.periods(Basis::kSettled), std::move(tolerance),
+                      steadier_part);
     if (!blame_.own_time.are_iterations) {
       std::ranges::for_each(outliers, join_delays);
     }

@@ -92,7 +92,6 @@ class JitterRule : public Rule {
       return;
     }
     is_training_ = is_training_ || is_training(window.graph);
-    shares_gpu_ = shares_gpu_ || ranks_name_one_gpu(window.job);
     for (const Side side : kSides) {
       Scenario scenario(window.graph);
       const std::vector<Latest> latest = even_out(window, side, scenario);
@@ -134,7 +133,7 @@ class JitterRule : public Rule {
         finding.advice = uneven_work_->advice;
         finding.reason = reason::kMoreWork;
       }
-      if (shares_gpu_ && !context.blame.shared_gpu()) {
+      if (context.blame.gpu_sharing == GpuSharing::kSideBySide) {
         finding.evidence.emplace_back(kSideBySideCaveat);
       }
       found.push_back(std::move(finding));
@@ -144,7 +143,6 @@ class JitterRule : public Rule {
 
  private:
   bool is_training_ = false;
-  bool shares_gpu_ = false;
   std::optional<UnevenWork> uneven_work_;
   std::map<Side, double> excess_ns_;
   std::map<Side, double> gain_ns_;

@@ -102,11 +102,11 @@ Finding describe_stragglers(const RunContext& context, const StragglerGroup& gro
   if (context.result.quality.lost_events > 0) {
     finding.evidence.emplace_back("events were lost, so the gain is less certain");
   }
-  if (context.blame.shared_gpu()) {
+  if (context.blame.is_time_sliced()) {
     finding.message +=
         fmt::format(" The ranks {}share a GPU, whose time slices distort the gain.",
-                    context.blame.time_slices == TimeSlices::kCertain ? "" : "seem to ");
-  } else if (ranks_name_one_gpu(example.window.job)) {
+                    context.blame.gpu_sharing == GpuSharing::kTimeSlices ? "" : "seem to ");
+  } else if (context.blame.gpu_sharing == GpuSharing::kSideBySide) {
     finding.evidence.emplace_back(kSideBySideCaveat);
   }
   return finding;

@@ -126,6 +126,7 @@ struct DeviceRecord {
   std::uint32_t blocks_per_multiprocessor;
   std::uint32_t registers_per_multiprocessor;
   std::uint32_t shared_bytes_per_multiprocessor;
+  std::uint32_t is_under_mps;
 };
 
 }  // namespace dprof::ring

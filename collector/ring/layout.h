@@ -21,7 +21,7 @@
 namespace dprof::ring {
 
 /// Raised whenever this folder's layouts change. A wrapper refuses any other.
-constexpr std::uint32_t kLayoutVersion = 4;
+constexpr std::uint32_t kLayoutVersion = 5;
 
 constexpr std::size_t kBlockBytes = std::size_t{64} << 10;
 /// 64 MiB: several seconds of a launch-bound job, should the wrapper be held up.

@@ -35,13 +35,14 @@ void add_device(const ring::DeviceRecord& record, Batch& batch) {
   // Memory moves data on both edges of its clock.
   const std::int64_t bytes_per_s =
       std::int64_t{2'000} * record.memory_clock_khz * (record.memory_bus_bits / 8);
-  batch.devices.push_back(
-      {batch.strings.intern(ring::text_of(record.name)),
-       batch.strings.intern(uuid_text(record.uuid)),
-       batch.strings.intern(ring::text_of(record.pci_bus)), record.memory_bytes, bytes_per_s,
-       record.index, record.compute_major, record.compute_minor, record.multiprocessors,
-       record.warp_size, record.threads_per_multiprocessor, record.blocks_per_multiprocessor,
-       record.registers_per_multiprocessor, record.shared_bytes_per_multiprocessor});
+  batch.devices.push_back({batch.strings.intern(ring::text_of(record.name)),
+                           batch.strings.intern(uuid_text(record.uuid)),
+                           batch.strings.intern(ring::text_of(record.pci_bus)), record.memory_bytes,
+                           bytes_per_s, record.index, record.compute_major, record.compute_minor,
+                           record.multiprocessors, record.warp_size,
+                           record.threads_per_multiprocessor, record.blocks_per_multiprocessor,
+                           record.registers_per_multiprocessor,
+                           record.shared_bytes_per_multiprocessor, record.is_under_mps != 0});
 }
 
 }  // namespace

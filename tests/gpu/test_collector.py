@@ -5,8 +5,8 @@ import sys
 
 import pytest
 from collected import LIGHT, OFF, collect, collect_one
-from gpu_host import nccl_environment, nccl_ranks, needs_gpu, nsys
-from harness import TOOLS, WRAP, built, run
+from gpu_host import mps_daemon, nccl_environment, nccl_ranks, needs_gpu, nsys
+from harness import TOOLS, WRAP, built, environment, run
 
 pytestmark = needs_gpu
 
@@ -31,6 +31,15 @@ def nccl_case(name, env=None, **options):
 
 def keys(rank):
     return [(op.communicator, op.function, op.sequence, op.replay) for op in rank.final_operations]
+
+
+def test_a_device_says_whether_it_is_under_mps(tmp_path):
+    def is_under_mps(**variables):
+        return cuda_case("streams_and_copies", env=environment(**variables)).devices[0].is_under_mps
+
+    assert not is_under_mps(CUDA_MPS_PIPE_DIRECTORY=tmp_path)
+    with mps_daemon() as variables:
+        assert is_under_mps(**variables)
 
 
 def test_kernels_copies_and_waits_name_the_same_streams():

@@ -67,13 +67,18 @@ TEST(Cycles, ADelayWithinTheDriftIsFoundByItsCycle) {
 TEST(Cycles, PeersThatAllTakeTurnsAreNoOutliers) {
   std::mt19937 random(7);
   std::normal_distribution noise(10e6, 0.5e6);
-  std::vector<Series> peers(4, Series(kSteps));
-  for (std::size_t peer = 0; peer < peers.size(); ++peer) {
-    for (std::size_t step = 0; step < kSteps; ++step) {
-      peers[peer][step] = noise(random) + ((peer + step) % 4 == 0 ? 80e6 : 0);
+  // In some of these runs, not every peer's turn comes often enough to be a cycle.
+  for (int length = 16; length <= 70; ++length) {
+    std::vector<int> steps(length);
+    std::iota(steps.begin(), steps.end(), 0);
+    std::vector<Series> peers(4, Series(length));
+    for (std::size_t peer = 0; peer < peers.size(); ++peer) {
+      for (const int step : steps) {
+        peers[peer][step] = noise(random) + ((peer + step) % 4 == 0 ? 80e6 : 0);
+      }
     }
+    EXPECT_THAT(find_outliers(peers, steps, {}), IsEmpty()) << length << " steps";
   }
-  EXPECT_THAT(find_outliers(peers, all_steps(), {}), IsEmpty());
 }
 
 TEST(Cycles, WorkThatAllPeersRepeatIsNoDelay) {
@@ -93,11 +98,12 @@ TEST(Cycles, WorkThatAllPeersRepeatIsNoDelay) {
 TEST(Cycles, ADelayWithinTheNoiseIsFoundInTheSteadierPart) {
   std::mt19937 random(5);
   std::vector<Series> peers = drifting_peers(random);
-  Tolerance tolerance{.steadier_part = std::vector(peers.size(), Series(kSteps))};
+  std::vector<Series> steadier_part(peers.size(), Series(kSteps));
   delay_every_fourth_step(peers[2], 1.5e6);
-  delay_every_fourth_step(tolerance.steadier_part[2], 1.5e6);
+  delay_every_fourth_step(steadier_part[2], 1.5e6);
   ASSERT_EQ(count_late_in_every_fourth_step(find_outliers(peers, all_steps(), {}), 2), 0);
-  EXPECT_GT(count_late_in_every_fourth_step(find_outliers(peers, all_steps(), tolerance), 2), 0);
+  EXPECT_GT(
+      count_late_in_every_fourth_step(find_outliers(peers, all_steps(), {}, steadier_part), 2), 0);
 }
 
 TEST(Outliers, ADelayInEveryStepNeedOnlyMatchTheNoiseOfOne) {

@@ -149,7 +149,8 @@ std::vector<TableLayout> make_layouts() {
           &Device::memory_bytes_per_s, &Device::index, &Device::compute_major,
           &Device::compute_minor, &Device::multiprocessors, &Device::warp_size,
           &Device::threads_per_multiprocessor, &Device::blocks_per_multiprocessor,
-          &Device::registers_per_multiprocessor, &Device::shared_bytes_per_multiprocessor),
+          &Device::registers_per_multiprocessor, &Device::shared_bytes_per_multiprocessor,
+          &Device::is_under_mps),
       layout_of<&Batch::thread_names>(Table::kThreadNames, &ThreadName::thread, &ThreadName::name),
       layout_of<&Batch::communicators>(
           Table::kCommunicators, &Communicator::id, &Communicator::name, &Communicator::size,

@@ -8,6 +8,8 @@ namespace dprof::inject::cupti {
 namespace {
 
 constexpr int kMaxDevices = 64;
+/// CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which came with CUDA 12.3. An older driver leaves the answer 0.
+constexpr auto kMpsEnabled = static_cast<CUdevice_attribute>(133);
 
 constinit std::array<std::atomic<CUcontext>, kMaxDevices> live_contexts{};
 constinit std::atomic<std::uint64_t> used_devices{0};
@@ -46,7 +48,8 @@ ring::DeviceRecord describe_device(CUdevice device) {
       .registers_per_multiprocessor =
           attribute(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
       .shared_bytes_per_multiprocessor =
-          attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)};
+          attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
+      .is_under_mps = attribute(kMpsEnabled)};
   std::size_t memory_bytes = 0;
   CUuuid uuid{};
   ask_driver<decltype(cuDeviceTotalMem)>("cuDeviceTotalMem_v2", &memory_bytes, device);

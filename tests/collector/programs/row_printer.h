@@ -104,9 +104,9 @@ class RowPrinter {
 
   void print_facts() const {
     for (const Device& row : batch_->devices) {
-      print("devices", "index name uuid pci_bus memory bandwidth multiprocessors", row.index,
-            row.name, row.uuid, row.pci_bus, row.memory_bytes, row.memory_bytes_per_s,
-            row.multiprocessors);
+      print("devices", "index name uuid pci_bus memory bandwidth multiprocessors is_under_mps",
+            row.index, row.name, row.uuid, row.pci_bus, row.memory_bytes, row.memory_bytes_per_s,
+            row.multiprocessors, int{row.is_under_mps});
     }
     for (const Communicator& row : batch_->communicators) {
       print("communicators", "id name size position device", row.id.value, row.name, row.size,

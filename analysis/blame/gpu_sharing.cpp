@@ -1,6 +1,8 @@
-#include "analysis/blame/time_slices.h"
+#include "analysis/blame/gpu_sharing.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 namespace dprof::analysis {
 namespace {
@@ -37,43 +39,35 @@ bool take_turns(const Graph& graph, const std::map<RankIndex, DeviceIndex>& user
 
 }  // namespace
 
-TimeSlices find_time_slices(const Job& job, const Graph& graph) {
+GpuSharing find_gpu_sharing(const Job& job, const Graph& graph) {
   std::map<StringId, std::map<RankIndex, DeviceIndex>> by_uuid;
+  std::set<StringId> under_mps;
   std::map<std::string, std::map<DeviceIndex, std::map<RankIndex, DeviceIndex>>> unnamed_by_host;
   for (RankIndex rank = 0; rank < job.ranks.size(); ++rank) {
     for (const RowSummary& row : job.ranks[rank].rows) {
       if (row.device && row.hardware.uuid.value != 0) {
         by_uuid[row.hardware.uuid][rank] = *row.device;
+        if (row.hardware.is_under_mps) {
+          under_mps.insert(row.hardware.uuid);
+        }
       } else if (row.device) {
         unnamed_by_host[job.ranks[rank].host][*row.device][rank] = *row.device;
       }
     }
   }
+  std::erase_if(by_uuid, [](const auto& gpu) { return gpu.second.size() == 1; });
   for (const auto& [uuid, users] : by_uuid) {
-    if (users.size() > 1 && take_turns(graph, users)) {
-      return TimeSlices::kCertain;
+    if (!under_mps.contains(uuid) && take_turns(graph, users)) {
+      return GpuSharing::kTimeSlices;
     }
   }
   for (const auto& [host, by_index] : unnamed_by_host) {
     const auto& users = by_index.begin()->second;
     if (by_index.size() == 1 && users.size() > 1 && take_turns(graph, users)) {
-      return TimeSlices::kLikely;
+      return GpuSharing::kLikelyTimeSlices;
     }
   }
-  return TimeSlices::kNone;
-}
-
-bool ranks_name_one_gpu(const Job& job) {
-  std::map<StringId, Rank> first_user;
-  for (const RankSummary& rank : job.ranks) {
-    for (const RowSummary& row : rank.rows) {
-      if (row.device && row.hardware.uuid.value != 0 &&
-          first_user.try_emplace(row.hardware.uuid, rank.rank).first->second != rank.rank) {
-        return true;
-      }
-    }
-  }
-  return false;
+  return by_uuid.empty() ? GpuSharing::kNone : GpuSharing::kSideBySide;
 }
 
 }  // namespace dprof::analysis
