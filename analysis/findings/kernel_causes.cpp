@@ -76,9 +76,10 @@ std::optional<KernelCause> float32_cause(const OperatorCase& own) {
   if (own.ns() < own.bound.ns()) {
     return std::nullopt;
   }
-  // Attention has no kernels for TF32, and older GPUs have no TF32 at all.
-  const bool can_use_tf32 = own.work.family != roofline::Family::kAttention &&
-                            own.peaks.flops_per_s(Arithmetic::kTf32) > 0;
+  // Attention has no kernels for TF32, though it may build float32 from several TF32 products on
+  // tensor cores. Older GPUs have no TF32 at all.
+  const bool is_attention = own.work.family == roofline::Family::kAttention;
+  const bool can_use_tf32 = !is_attention && own.peaks.flops_per_s(Arithmetic::kTf32) > 0;
   roofline::Work faster = own.work;
   faster.type = can_use_tf32 ? "float32" : "float16";
   const std::optional<Bound> limits = roofline::bound_of(faster, true, own.peaks);
@@ -93,10 +94,11 @@ std::optional<KernelCause> float32_cause(const OperatorCase& own) {
   return KernelCause{
       .reason = reason::kFloat32,
       .remaining = own.tuned_ns(*limits) / own.ns(),
-      .account = fmt::format("{} computes in float32, without tensor cores. It runs at {}, and "
+      .account = fmt::format("{} computes in float32{}. It runs at {}, and "
                              "the {} peak is {:.0f} times as high.",
-                             own.name(), own.share_of(own.bound), name_of(limits->arithmetic), gap),
-      .fix = "On tensor cores",
+                             own.name(), is_attention ? "" : ", without tensor cores",
+                             own.share_of(own.bound), name_of(limits->arithmetic), gap),
+      .fix = is_attention ? "In 16 bits" : "On tensor cores",
       .advice = fmt::format("If the model can do with less precision, {}run it under "
                             "torch.autocast.",
                             can_use_tf32 ? fmt::format("allow TF32 with {}, or ", allow) : "")};
