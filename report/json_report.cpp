@@ -1,6 +1,7 @@
 #include <ostream>
 #include <utility>
 
+#include "report/compact_json.h"
 #include "report/figure_names.h"
 #include "report/formats.h"
 #include "report/json_attempts.h"
@@ -231,7 +232,9 @@ class ReportStream {
  public:
   explicit ReportStream(std::ostream& out) : out_(out) { out_ << "{\"schema\":" << kReportSchema; }
 
-  void value(const char* key, const Json& json) { out_ << ",\n\"" << key << "\":" << dump(json); }
+  void value(const char* key, const Json& json) {
+    out_ << ",\n\"" << key << "\":" << compact_json(json);
+  }
 
   template <class Item, class Convert>
   void array(const char* key, const std::vector<Item>& items, Convert convert) {
@@ -247,17 +250,13 @@ class ReportStream {
     is_first_ = true;
   }
   void add(const Json& item) {
-    out_ << (std::exchange(is_first_, false) ? "\n " : ",\n ") << dump(item);
+    out_ << (std::exchange(is_first_, false) ? "\n " : ",\n ") << compact_json(item);
   }
   void end_array() { out_ << "]"; }
 
   void close() { out_ << "}\n"; }
 
  private:
-  static std::string dump(const Json& json) {
-    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-  }
-
   std::ostream& out_;
   bool is_first_ = true;
 };

@@ -7,7 +7,7 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 
-#include "report/web/compact_json.h"
+#include "report/compact_json.h"
 #include "report/web/flame.h"
 #include "report/web/tile.h"
 #include "trace/errors.h"

@@ -10,7 +10,7 @@
 
 #include "analysis/host/code_profile.h"
 #include "analysis/reduce/kernel_classifier.h"
-#include "report/web/compact_json.h"
+#include "report/compact_json.h"
 #include "trace/errors.h"
 #include "trace/frames.h"
 #include "trace/names.h"

@@ -8,9 +8,9 @@
 
 #include "analysis/stats/gpu_summaries.h"
 #include "report/budget_parts.h"
+#include "report/compact_json.h"
 #include "report/formats.h"
 #include "report/json_history.h"
-#include "report/web/compact_json.h"
 #include "report/web/flame.h"
 #include "report/web/gpu_views.h"
 #include "report/web/kernel_names.h"

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include "report/compact_json.h"
 #include "report/timeline/details.h"
-#include "report/web/compact_json.h"
 #include "report/web/kernel_names.h"
 
 namespace dprof::report {

@@ -1,4 +1,4 @@
-// How the viewer writes JSON for its page.
+// How the report and the viewer write JSON.
 #pragma once
 
 #include <nlohmann/json.hpp>
