@@ -135,6 +135,13 @@ def test_a_front_end_or_a_merged_file_is_passed_over_with_a_note(
     assert result["ranks"] == expected["ranks"] and stragglers(result) == [([2], "host")]
 
 
+def test_files_in_a_folder_below_a_front_end_can_be_given_ranks(tmp_path):
+    write_cycles(tmp_path, "workers/w{rank}.json", cycles=[0], late=2)
+    write_kineto(tmp_path / "all.json", front_end(), None, host_name="a")
+    result = report(tmp_path, "--assign-ranks", "w2.json=3", "--assign-ranks", "w3.json=2")
+    assert stragglers(result) == [([3], "host")]
+
+
 def test_a_rank_of_its_own_is_kept_without_gpu_work(tmp_path):
     write_job(tmp_path)
     write_kineto(tmp_path / "server.json", front_end(), 2)

@@ -237,19 +237,21 @@ std::string name_of_run(const std::vector<fs::path>& paths) {
 }  // namespace
 
 Run import_traces(const std::vector<fs::path>& paths, const Options& options) {
-  const std::vector<Candidate> candidates = list_candidates(paths, Search::kNearestTraces);
-  std::vector<fs::path> files(candidates.size());
-  std::ranges::transform(candidates, files.begin(), &Candidate::path);
-  const RankAssignments assignments(options.rank_assignments, files);
+  std::vector<Candidate> candidates = list_candidates(paths, Search::kNearestTraces);
   Contents contents = read_files(candidates, options);
   // A front end's file, or a merged one, may lie above the folders of the ranks.
   if (std::ranges::all_of(contents.processes, may_be_side_file, &ImportedProcess::recording)) {
     if (auto all = list_candidates(paths, Search::kEverywhere); all.size() > candidates.size()) {
+      candidates = std::move(all);
       contents = {};
-      contents = read_files(all, options);
+      contents = read_files(candidates, options);
     }
   }
   require_traces(contents, paths);
+
+  std::vector<fs::path> files(candidates.size());
+  std::ranges::transform(candidates, files.begin(), &Candidate::path);
+  const RankAssignments assignments(options.rank_assignments, files);
 
   std::vector<ImportedProcess>& processes = contents.processes;
   const std::vector<std::string> notes = pass_over_side_files(processes, assignments);
