@@ -7,6 +7,9 @@ from harness import findings, report
 from operator_traces import CHAIN, MISALIGNED, TUNED, Call, elementwise, product, write_calls
 
 FLOAT32 = product(4096, 4096, 4096, 0.05, type="float", kernel="sm80_xmma_gemm_f32f32_ffma")
+ATTENTION = Call("aten::_efficient_attention_forward",
+                 [*3 * [[1, 8192, 4, 64]], "", "", "", "", "", "0.", "0", "True", "", "", ""], 2000,
+                 "fmha_cutlassF_f32_aligned_64x64_rf_sm80", type="float")
 SMALL_GRID = Call("aten::bmm", [[4, 128, 65536], [4, 65536, 128]], 900, "nvjet_tst", blocks=8)
 UNEXPLAINED = elementwise("gelu", 1, share=0.02)
 
@@ -21,6 +24,7 @@ def named(folder, calls, **options):
     ([MISALIGNED], "misaligned", "aten::mm",
      "12% of the GPU's 16-bit peak: 4095 is not a multiple of 8", "Pad 4095 to 4096"),
     ([FLOAT32], "float32", "aten::mm", "74% of the GPU's float32 peak", "matmul_precision"),
+    ([ATTENTION], "float32", "aten::_efficient_attention_forward", "in float32. It", "autocast"),
     (CHAIN, "unfused", "aten::tanh", "pow, add, tanh, mul", "torch.compile"),
     ([SMALL_GRID], "small_grid", "aten::bmm", "8 blocks for 132 multiprocessors", "larger batch"),
     ([UNEXPLAINED], None, "aten::gelu", "2% of the GPU's memory bandwidth", "ncu")])
