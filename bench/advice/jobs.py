@@ -20,8 +20,8 @@ DEVICE = torch.device("cuda", 0) if ON_GPU else torch.device("cpu")
 RANK, RANKS = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 WARM_UP_STEPS, STEPS = 4, 20
 # Ranks that share a GPU also share its memory's bandwidth and its power. Narrow products in single
-# precision use little of either, so one rank's pace does not depend on whether the others work.
-WIDTH, HIDDEN = 256, 16384 if ON_GPU else 256
+# precision use little of either.
+WIDTH, HIDDEN = 256, 8192 if ON_GPU else 256
 ROWS = 8192 if ON_GPU else 512
 
 Step = Callable[[int], None]

@@ -19,6 +19,8 @@ from pathlib import Path
 from typing import Iterator, NamedTuple
 
 RANKS = 4
+# The ranks stand in for separate GPUs. If they filled this one, each would slow the others.
+GPU_USED_PCT = 50
 TOLERANCE = 0.15
 LONGEST_RUN_S = 150
 
@@ -38,8 +40,8 @@ CASES = [Case("microbatches", "pipeline_bubble", "8 microbatches", is_bound=True
 
 @contextlib.contextmanager
 def shared_gpu(folder: Path) -> Iterator[dict[str, str]]:
-    """The variables that give each rank a quarter of the GPU, under a daemon of MPS."""
-    share = {"CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": str(100 // RANKS)}
+    """The variables that give each rank its share of the GPU, under a daemon of MPS."""
+    share = {"CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": str(GPU_USED_PCT / RANKS)}
     if "CUDA_MPS_PIPE_DIRECTORY" in os.environ:
         yield share
         return

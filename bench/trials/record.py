@@ -20,14 +20,18 @@ from fault import (GO_ON, LATER_STEP_ENDS, LEAVE, MOST_STEPS, MOST_TURNS, RANKS,
 
 HERE = Path(__file__).resolve().parent
 MATRIX = HERE.parents[1] / "tests" / "frameworks" / "jobs"
-# Sizes that give steps of some tens of milliseconds on a quarter of an H100.
+# The ranks stand in for separate GPUs. If they filled this one, it would reach its power limit, and
+# each rank would run faster while the others wait.
+GPU_USED_PCT = 50
+# Sizes that give steps of some tens of milliseconds on an eighth of an H100. Four trials at once
+# must fit in its 80 GB.
 GPU_JOBS: dict[str, dict[str, int]] = {
-    "ddp": {"REPEATS": 256},
-    "pipeline": {"REPEATS": 16, "HIDDEN": 65536},
-    "all_to_all": {"REPEATS": 16, "HIDDEN": 32768},
-    "fsdp_tp": {"REPEATS": 32, "HIDDEN": 8192},
-    "decoding": {"REPEATS": 32, "HIDDEN": 262144},
-    "compiled": {"REPEATS": 512},
+    "ddp": {"REPEATS": 128},
+    "pipeline": {"REPEATS": 16, "HIDDEN": 32768},
+    "all_to_all": {"REPEATS": 16, "HIDDEN": 16384},
+    "fsdp_tp": {"REPEATS": 16, "HIDDEN": 8192},
+    "decoding": {"REPEATS": 32, "HIDDEN": 131072},
+    "compiled": {"REPEATS": 256},
     "transformers_trainer": {},
     "lightning_trainer": {},
     "jax_data_parallel": {},
@@ -150,7 +154,7 @@ def launch_on_gpu(job: Job, script: str, fault: Fault, caches: Path) -> None:
         job.launch(job.wrapper + command, {
             **GPU_JOBS[script], "DEVICE": "cuda", "STEPS": MOST_STEPS, "RANK": rank,
             "LOCAL_RANK": 0, "WORLD_SIZE": RANKS, "MASTER_PORT": port, "NCCL_HOSTID": f"host{rank}",
-            "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": round(100 / RANKS / (1 + loses), 1),
+            "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": round(GPU_USED_PCT / RANKS / (1 + loses), 1),
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": 1,
             "TORCHINDUCTOR_CACHE_DIR": caches, "JAX_COMPILATION_CACHE_DIR": caches,
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0})
