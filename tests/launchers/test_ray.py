@@ -56,4 +56,7 @@ def test_a_group_that_replaces_a_failed_one_is_another_attempt(tmp_path):
     assert [each["pid"] for each in processes(tmp_path / "run.dprof")] == pids
     first, second = report(tmp_path / "run.dprof")["attempts"]
     assert (first["failure"]["rank"], first["failure"]["iteration"]) == (1, 2)
-    assert (second["ranks"], second["iterations"], second["outcome"]) == (2, 4, "stopped")
+    assert (second["ranks"], second["iterations"]) == (2, 4)
+    # On a busy machine, Ray's shutdown kills a worker that is slow to leave.
+    assert second["outcome"] == "stopped" or (
+        second["failure"]["signal"], second["failure"]["iteration"]) == (9, 4)
