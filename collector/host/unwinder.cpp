@@ -81,11 +81,26 @@ struct Unwinder::Walk {
     (*start)[StackCopy::kInstruction] = (return_address & kAddressBits) - 1;
   }
 
+  /// An epilogue that has popped the frame pointer leaves its saved copy below the stack pointer,
+  /// where the call-frame information still looks for it. The register then holds the caller's.
+  bool recover_frame_pointer(Dwfl_Frame* caller, std::uint64_t return_address) {
+    if (Dwarf_Word known = 0; dwfl_frame_reg(caller, StackCopy::kFramePointer, &known) == 0) {
+      return false;
+    }
+    StackCopy::Registers registers = registers_of(caller);
+    registers[StackCopy::kFramePointer] = stack.registers[StackCopy::kFramePointer];
+    restart_in_caller(registers, return_address);
+    return true;
+  }
+
   /// Returns whether libdwfl is to go on.
   bool visit(Dwfl_Frame* frame) {
     Dwarf_Addr pc = 0;
     dwfl_frame_pc(frame, &pc, nullptr);
     const bool is_first = std::exchange(at_start, false);
+    if (!is_first && addresses.size() == 1 && recover_frame_pointer(frame, pc)) {
+      return false;
+    }
     if (!is_first && pc > kAddressBits) {
       restart_in_caller(registers_of(frame), pc);
       return false;

@@ -8,6 +8,7 @@
 namespace {
 
 volatile long sink = 0;
+void* volatile frame = nullptr;
 
 bool time_is_left() {
   return std::clock() < CLOCKS_PER_SEC / 2;
@@ -43,12 +44,26 @@ extern "C" {
   repeat([&] { clock_gettime(CLOCK_MONOTONIC, &now); });
 }
 
+/// Asking for a frame's address makes the compiler keep a frame pointer.
+[[gnu::noinline]] void keep_frame_pointer() {
+  frame = __builtin_frame_address(0);
+}
+
+/// In the callee's epilogue, the saved frame pointer lies below the part of the stack that is
+/// copied.
+[[gnu::noinline]] void through_epilogue() {
+  frame = __builtin_frame_address(0);
+  repeat(keep_frame_pointer);
+}
+
 [[gnu::noinline]] void outermost(std::string_view kind) {
   if (kind == "signal") {
     std::signal(SIGUSR1, in_handler);
     std::raise(SIGUSR1);
   } else if (kind == "stub") {
     through_stub();
+  } else if (kind == "epilogue") {
+    through_epilogue();
   } else {
     through_vdso();
   }

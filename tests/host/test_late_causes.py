@@ -70,7 +70,8 @@ def test_a_native_line_is_named_and_sample_needs_no_value(tmp_path, perf):
 
 
 @pytest.mark.parametrize("kind, function", [
-    ("signal", "in_handler"), ("stub", "through_stub"), ("vdso", "through_vdso")])
+    ("signal", "in_handler"), ("stub", "through_stub"), ("vdso", "through_vdso"),
+    ("epilogue", "through_epilogue")])
 def test_stacks_are_unwound_through_frames_of_every_kind(tmp_path, perf, kind, function):
     output = tmp_path / "run.dprof"
     run(WRAP, "-o", output, "--report", "false", "-s", "cpu", TOOLS / "odd_frames", kind)
