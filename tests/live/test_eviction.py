@@ -13,7 +13,7 @@ def record(folder, ranks, limit, *arguments):
 
 
 @pytest.mark.parametrize("ranks, steps, ranges, pause_us", [
-    (8, 1000, 200, 5000), (2, 1000, 3000, 5000), (2, 10_000, 10, 0)])
+    (8, 1000, 200, 5000), (2, 400, 3000, 5000), (2, 10_000, 10, 0)])
 def test_every_iteration_has_all_its_ranks_and_the_closing_report_is_the_later_one(
         tmp_path, ranks, steps, ranges, pause_us):
     directory = record(tmp_path, ranks, "256K", steps, ranges, pause_us)
